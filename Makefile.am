@@ -1,0 +1,15 @@
+AM_CPPFLAGS = -include config.h -I$(srcdir) \
+	-DMCA_BINDIR='"$(bindir)"' -DMCA_DEFAULTS_DIR='"$(prefix)/lib/mcagent"'
+AM_CFLAGS = -std=c11 $(WARN_CFLAGS) $(SANITIZER_CFLAGS) $(DEPS_CFLAGS)
+AM_LDFLAGS = -Wl,--as-needed
+ARFLAGS = cr
+LDADD = libmca.a $(DEPS_LIBS)
+
+# Everything but main(), so that the unit tests link the code that ships.
+noinst_LIBRARIES = libmca.a
+libmca_a_SOURCES =
+check_PROGRAMS =
+
+include build-aux/core.am
+include build-aux/kube.am
+include build-aux/os.am

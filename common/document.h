@@ -1,0 +1,8 @@
+/* YAML and JSON text, read into one kind of tree. */
+#pragma once
+
+#include "common/places.h"
+
+/* Returns the documents in @bytes, without the empty ones, as an array. Notes each value's line in @places,
+ * unless that is NULL. Messages start with "@file:LINE: ", and quote no value. */
+json_t *mca_document_parse(GBytes *bytes, const char *file, McaPlaces *places, GError **error);

@@ -1,0 +1,27 @@
+/* jansson with GLib's habits. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(json_t, json_decref)
+
+/* The member at the dotted @path, such as "metadata.name"; NULL if it is missing or null. @object may be
+ * NULL. */
+json_t *mca_json_get(const json_t *object, const char *path);
+
+/* The same, and also NULL if it is no string, or empty. */
+const char *mca_json_get_string(const json_t *object, const char *path);
+
+/* The strings of @array, which may be NULL. */
+GStrv mca_json_to_strv(const json_t *array);
+json_t *mca_json_from_strv(const char *const *strings);
+
+/* @value as text, with a final newline. @flags are those of json_dumps(). */
+GBytes *mca_json_dump(const json_t *value, size_t flags);
+
+/* Reads one JSON value that a program wrote. The message quotes none of it. */
+json_t *mca_json_load(GBytes *bytes, GError **error);
+
+/* "a string", "a list" and so on, for messages. */
+const char *mca_json_describe_type(json_type type);

@@ -1,0 +1,113 @@
+#include "common/places.h"
+
+#include "common/collections.h"
+
+typedef struct {
+    char *file;
+    char *object;
+} Document;
+
+typedef struct {
+    Document *document;
+    guint line;
+} Place;
+
+struct McaPlaces {
+    GPtrArray *documents;
+    GHashTable *values; /* json_t to Place */
+};
+
+static void
+document_free(gpointer data)
+{
+    Document *document = data;
+    g_free(document->file);
+    g_free(document->object);
+    g_free(document);
+}
+
+static void
+value_unref(gpointer value)
+{
+    json_decref(value);
+}
+
+McaPlaces *
+mca_places_new(void)
+{
+    McaPlaces *places = g_new0(McaPlaces, 1);
+    places->documents = g_ptr_array_new_with_free_func(document_free);
+    places->values = g_hash_table_new_full(NULL, NULL, value_unref, g_free);
+    return places;
+}
+
+void
+mca_places_free(McaPlaces *places)
+{
+    if (places == NULL)
+        return;
+    g_hash_table_unref(places->values);
+    g_ptr_array_unref(places->documents);
+    g_free(places);
+}
+
+void
+mca_places_begin_document(McaPlaces *places, const char *file)
+{
+    if (places == NULL)
+        return;
+    Document *document = g_new0(Document, 1);
+    document->file = g_strdup(file);
+    g_ptr_array_add(places->documents, document);
+}
+
+static const Place *
+find(const McaPlaces *places, const json_t *value)
+{
+    return places != NULL ? g_hash_table_lookup(places->values, value) : NULL;
+}
+
+static void
+set(McaPlaces *places, json_t *value, Place place)
+{
+    /* jansson has a single true, false and null. */
+    if (!json_is_boolean(value) && !json_is_null(value))
+        g_hash_table_insert(places->values, json_incref(value), g_memdup2(&place, sizeof place));
+}
+
+void
+mca_places_note(McaPlaces *places, json_t *value, guint line)
+{
+    if (places != NULL)
+        set(places, value, (Place){places->documents->pdata[places->documents->len - 1], line});
+}
+
+void
+mca_places_name_document(McaPlaces *places, const json_t *value, const char *object)
+{
+    const Place *place = find(places, value);
+    if (place != NULL)
+        mca_string_set(&place->document->object, object);
+}
+
+json_t *
+mca_places_inherit(McaPlaces *places, json_t *value, const json_t *model)
+{
+    const Place *place = find(places, model);
+    if (place != NULL)
+        set(places, value, *place);
+    return value;
+}
+
+char *
+mca_places_describe(const McaPlaces *places, const json_t *value, const json_t *parent)
+{
+    const Place *place = find(places, value);
+    if (place == NULL)
+        place = find(places, parent);
+    if (place == NULL)
+        return g_strdup("config");
+    if (place->document->object == NULL)
+        return g_strdup_printf("%s:%u", place->document->file, place->line);
+    return g_strdup_printf("%s:%u: %s", place->document->file, place->line, place->document->object);
+}

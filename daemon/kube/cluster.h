@@ -1,0 +1,59 @@
+/* The node protocol under a controller: follows this Node's annotations, and answers through them.
+ * Runs on the default main context and never blocks it. Failed requests are repeated with a back-off. */
+#pragma once
+
+#include <glib.h>
+
+typedef struct McaCluster McaCluster;
+
+typedef struct {
+    char *name;       /* desiredConfig */
+    char *image;      /* desiredImage, or NULL */
+    GBytes *manifest; /* the rendered MachineConfig, as JSON; NULL if @error is set */
+    GError *error;    /* MCA_ERROR_CONFIG_NOT_FOUND or MCA_ERROR_CLUSTER_UNAVAILABLE; the fetch is repeated */
+} McaClusterTarget;
+
+/* All that the agent has to say. Each report replaces the one before. */
+typedef struct {
+    const char *state;     /* Working, Done, Degraded or Unreconcilable */
+    const char *reason;    /* with the last two */
+    const char *config;    /* the verified config on the host, or NULL */
+    const char *image;     /* its layered image, or NULL */
+    const char *drain_for; /* the config that needs the node drained; NULL gives the node back */
+    gboolean rebooting;
+} McaClusterReport;
+
+typedef enum {
+    MCA_CLUSTER_TARGET_CHANGED, /* mca_cluster_get_target() has a new answer */
+    MCA_CLUSTER_PROGRESSED,     /* one of the other questions may have */
+} McaClusterEvent;
+
+/* Called from the main loop, never from inside one of the functions below. */
+typedef void (*McaClusterFunc)(McaClusterEvent event, gpointer data);
+
+/* Reads @kubeconfig and starts to watch. Writes nothing to the cluster until the first report. */
+McaCluster *mca_cluster_new(const char *kubeconfig, const char *node_name, McaClusterFunc func, gpointer data,
+                            GError **error);
+void mca_cluster_free(McaCluster *cluster);
+
+/* Whether the Node has been read, and the first fetch of the config that it names has ended. */
+gboolean mca_cluster_is_synced(const McaCluster *cluster);
+
+/* Why the API server or the Node cannot be reached just now, or NULL. */
+const GError *mca_cluster_get_error(const McaCluster *cluster);
+
+/* NULL until it is known, while a newly named config is being fetched, and if the Node names none.
+ * Valid until the main loop runs again. */
+const McaClusterTarget *mca_cluster_get_target(const McaCluster *cluster);
+
+/* Brings the annotations in line with @report, in the background. Done is written only once the controller
+ * has answered the request to uncordon. Working replaces neither Degraded nor Unreconcilable. */
+void mca_cluster_report(McaCluster *cluster, const McaClusterReport *report);
+
+/* Whether the annotations say all of the last report. */
+gboolean mca_cluster_is_reported(const McaCluster *cluster);
+
+/* Whether the drain that the last report asked for is complete, or is not needed on a single-node cluster. */
+gboolean mca_cluster_is_drained(const McaCluster *cluster);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaCluster, mca_cluster_free)

@@ -1,0 +1,72 @@
+/* The OS back-end interface: deployments, and how one is made from images. Every call blocks. */
+#pragma once
+
+#include "common/findings.h"
+#include "common/os-spec.h"
+#include "common/tree.h"
+
+typedef struct McaOs McaOs;
+
+typedef struct {
+    char *id;             /* opaque; the same from staging until the deployment is removed */
+    McaOsSpec *spec;      /* what it was made from */
+    char *kernel_release; /* what uname gives when it is booted */
+} McaDeployment;
+
+typedef struct {
+    McaDeployment *booted; /* in a sysroot that is not running, the default one */
+    McaDeployment *staged; /* or NULL */
+    char *default_id;      /* of the boot loader's first entry, which a staged deployment is not yet */
+} McaOsStatus;
+
+typedef struct {
+    McaOsStatus *(*query)(McaOs *os, GError **error);
+
+    /* Returns the tree that staging @spec would give, as an image holds it: defaults in /usr/etc, and no
+     * /etc. Writes to temporary space alone, which goes with the tree. The registries' settings are read from
+     * @host. On failure returns NULL, with every problem in @findings. */
+    McaTree *(*preview)(McaOs *os, const McaOsSpec *spec, McaTree *host, McaFindings *findings);
+
+    /* Pulls and stages @spec as a new deployment, even of the booted commit, in place of one that we staged.
+     * A reboot does not start it until it is unlocked. Fails like preview(), with nothing of ours staged. */
+    McaDeployment *(*stage_locked)(McaOs *os, const McaOsSpec *spec, McaTree *host, McaFindings *findings);
+
+    /* The tree of a deployment, staged or not, in the shape that preview() gives. */
+    McaTree *(*open_image)(McaOs *os, const char *id, GError **error);
+
+    /* Lets the next shutdown finalise the staged deployment. Fails unless that is @id. */
+    gboolean (*unlock)(McaOs *os, const char *id, GError **error);
+
+    /* Removes what we staged, if anything. A deployment that someone else staged stays. */
+    gboolean (*unstage)(McaOs *os, GError **error);
+
+    /* In a sysroot that is not running, does what ostree does at shutdown: if the staged deployment is
+     * unlocked, merges /etc into it and makes it the default. */
+    gboolean (*finalize)(McaOs *os, GError **error);
+
+    /* The root directory of a finalised deployment, whose /etc this process can write from now on. */
+    char *(*open_for_writing)(McaOs *os, const char *id, GError **error);
+
+    /* Makes a finalised deployment the default again. */
+    gboolean (*set_default)(McaOs *os, const char *id, GError **error);
+
+    /* Pins the booted deployment as the last verified one, and lifts our earlier pin. An admin's pins stay.
+     */
+    gboolean (*pin_booted)(McaOs *os, GError **error);
+
+    /* Frees the back end itself too. */
+    void (*free)(McaOs *os);
+} McaOsClass;
+
+/* The first member of each back end. Callers go through the class: os->class->query(os, error). */
+struct McaOs {
+    const McaOsClass *class;
+};
+
+void mca_os_free(McaOs *os);
+void mca_deployment_free(McaDeployment *deployment);
+void mca_os_status_free(McaOsStatus *status);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaOs, mca_os_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaDeployment, mca_deployment_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaOsStatus, mca_os_status_free)
