@@ -1,0 +1,1 @@
+"""Test beds: the real parts that mcagent is tested against. See docs/testing.md."""

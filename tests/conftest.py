@@ -1,0 +1,84 @@
+"""Fixtures that every suite shares."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NoReturn
+
+import pytest
+
+from beds.agent import Agent, make_tree
+from beds.process import CHECKOUT
+from beds.registry import Registry
+from beds.sysroot import Sysroot, make_sysroot, remove
+
+
+def missing(what: str) -> NoReturn:
+    """CI must have every real part; elsewhere the tests that need one are skipped."""
+    if os.environ.get("CI") == "true":
+        pytest.fail(f"{what} is missing")
+    pytest.skip(f"{what} is missing; ./run test installs it or says how to")
+
+
+def need(program: str) -> None:
+    if shutil.which(program) is None:
+        missing(program)
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    """Leaves the numbers for ./run, which adds up several runs."""
+    if tally := os.environ.get("MCAGENT_TALLY"):
+        passed, failed, errors = ({report.nodeid for report in terminalreporter.stats.get(outcome, [])}
+                                  for outcome in ("passed", "failed", "error"))
+        with open(tally, "a") as file:
+            print(len(passed - errors), len(failed | errors), file=file)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def usual_umask() -> None:
+    os.umask(0o022)
+
+
+@pytest.fixture(scope="session")
+def upstream() -> Path:
+    """The directory of upstream's own test data, which is not part of this repository."""
+    path = Path(os.environ.get("MCAGENT_UPSTREAM", CHECKOUT.parent / "shared/upstream"))
+    if not path.is_dir():
+        pytest.skip(f"upstream's test data is not at {path}; set MCAGENT_UPSTREAM")
+    return path
+
+
+@pytest.fixture
+def tree(tmp_path: Path) -> Path:
+    return make_tree(tmp_path / "tree")
+
+
+@pytest.fixture
+def agent(tree: Path) -> Agent:
+    """The agent on `tree`. For a sysroot, use Agent(sysroot.path)."""
+    return Agent(tree)
+
+
+@pytest.fixture
+def manifests(tmp_path: Path) -> Path:
+    """An empty directory outside the tree, for --from."""
+    path = tmp_path / "manifests"
+    path.mkdir()
+    return path
+
+
+@pytest.fixture
+def registry(tmp_path: Path) -> Iterator[Registry]:
+    need("docker-registry")
+    with Registry(tmp_path / "registry") as running:
+        yield running
+
+
+@pytest.fixture
+def sysroot(tmp_path: Path, registry: Registry) -> Iterator[Sysroot]:
+    need("ostree")
+    try:
+        yield make_sysroot(tmp_path / "sysroot", registry.host)
+    finally:
+        remove(tmp_path / "sysroot")
