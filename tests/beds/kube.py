@@ -1,0 +1,403 @@
+"""A real etcd and kube-apiserver on loopback, and a stand-in for the machine-config controller."""
+
+from __future__ import annotations
+
+import base64
+import http.client
+import json
+import os
+import secrets
+import shutil
+import socket
+import ssl
+import subprocess
+import threading
+import time
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Callable, Mapping
+
+import yaml
+
+Json = dict[str, Any]
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+GROUP = "machineconfiguration.openshift.io"
+PREFIX = f"{GROUP}/"
+NODES = "/api/v1/nodes"
+MACHINE_CONFIGS = f"/apis/{GROUP}/v1/machineconfigs"
+QEMU_HOST = "10.0.2.2"  # where a guest on QEMU's user network finds the host's loopback
+SERVER_NAME = "api.mcagent.test"  # in the serving certificate, and in no DNS
+START_TIMEOUT_S = 180.0
+WAIT_TIMEOUT_S = 60.0
+POLL_INTERVAL_S = 0.05
+
+MINIMAL_CRD = f"""
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {{name: machineconfigs.{GROUP}}}
+spec:
+  group: {GROUP}
+  scope: Cluster
+  names: {{kind: MachineConfig, plural: machineconfigs}}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema: {{type: object, x-kubernetes-preserve-unknown-fields: true}}
+"""
+
+AUDIT_POLICY = """
+apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [ResponseStarted, ResponseComplete]
+rules:
+  - {level: Metadata, userGroups: [mcagent, "system:nodes"]}
+"""
+
+
+class MissingProgram(Exception):
+    """The bed cannot run on this machine. The message says what to install."""
+
+
+class ApiError(Exception):
+    """The API server refused a request."""
+
+
+def find_program(name: str, cure: str) -> str:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    for path in (os.environ.get("PATH"), os.environ.get("KUBEBUILDER_ASSETS"),
+                 cache / "mcagent/kubernetes/bin"):
+        if path and (found := shutil.which(name, path=path)):
+            return found
+    raise MissingProgram(f"{name} is not installed; {cure}")
+
+
+def wait_until(condition: Callable[[], object], what: str, timeout: float = WAIT_TIMEOUT_S) -> None:
+    deadline = time.monotonic() + timeout
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout:.0f} s for {what}")
+        time.sleep(POLL_INTERVAL_S)
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        ports = [each.getsockname()[1] for each in sockets]
+    return ports
+
+
+def encode_file(path: Path) -> str:
+    return base64.b64encode(path.read_bytes()).decode()
+
+
+def machine_config_crd() -> Json:
+    upstream = Path(os.environ.get("MCAGENT_UPSTREAM") or CHECKOUT.parent / "shared/upstream")
+    path = upstream / "crds/machineconfigs.yaml"
+    crd: Json = yaml.safe_load(path.read_text() if path.exists() else MINIMAL_CRD)
+    return crd
+
+
+class Cluster:
+    """The servers, with the MachineConfig CRD and the agent's RBAC loaded. Use it in a `with` statement."""
+
+    def __init__(self, directory: Path) -> None:
+        self._apiserver = find_program("kube-apiserver", "run build-aux/get-kubernetes")
+        self._etcd = find_program("etcd", "install the package etcd-server")
+        self._openssl = find_program("openssl", "install the package openssl")
+        self._directory = directory
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._admin_token = secrets.token_hex(16)
+        self.agent_token = secrets.token_hex(16)
+        self.ca_file = directory / "ca.crt"
+        self.port, self._etcd_port, self._peer_port = free_ports(3)
+
+    def __enter__(self) -> Cluster:
+        try:
+            self._write_credentials()
+            self._start_etcd()
+            self.start_apiserver()
+            self._load_definitions()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for name in reversed(list(self._processes)):
+            self._kill(name)
+
+    def _make_certificate(self, name: str, subject: str, *options: str) -> tuple[Path, Path]:
+        certificate, key = self._directory / f"{name}.crt", self._directory / f"{name}.key"
+        subprocess.run([self._openssl, "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+                        "-nodes", "-days", "2", "-subj", subject, "-out", certificate, "-keyout", key,
+                        *options], check=True, capture_output=True)
+        return certificate, key
+
+    def _issue(self, name: str, subject: str, extension: str) -> tuple[Path, Path]:
+        return self._make_certificate(name, subject, "-CA", str(self.ca_file),
+                                      "-CAkey", str(self._directory / "ca.key"),
+                                      "-addext", "basicConstraints=CA:FALSE", "-addext", extension)
+
+    def issue_kubelet_certificate(self, node: str) -> tuple[Path, Path]:
+        """The certificate and key with which the kubelet of `node` would log in."""
+        return self._issue(f"kubelet-{node}", f"/O=system:nodes/CN=system:node:{node}",
+                           "extendedKeyUsage=clientAuth")
+
+    def _write_credentials(self) -> None:
+        self._directory.mkdir(parents=True, exist_ok=True)
+        self._make_certificate("ca", "/CN=mcagent test CA", "-addext", "keyUsage=keyCertSign")
+        self._issue("server", "/CN=kube-apiserver",
+                    f"subjectAltName=IP:127.0.0.1,IP:{QEMU_HOST},DNS:{SERVER_NAME}")
+        (self._directory / "audit.yaml").write_text(AUDIT_POLICY)
+        (self._directory / "tokens.csv").write_text(
+            f"{self._admin_token},admin,1,system:masters\n{self.agent_token},mcagent,2,mcagent\n")
+
+    def _spawn(self, name: str, *command: str) -> None:
+        with open(self._directory / f"{name}.log", "ab") as log:
+            self._processes[name] = subprocess.Popen(command, cwd=self._directory, stdin=subprocess.DEVNULL,
+                                                     stdout=log, stderr=log)
+
+    def _kill(self, name: str) -> None:
+        process = self._processes.pop(name)
+        process.kill()
+        process.wait()
+
+    def _start_etcd(self) -> None:
+        client, peer = f"http://127.0.0.1:{self._etcd_port}", f"http://127.0.0.1:{self._peer_port}"
+        self._spawn("etcd", self._etcd, "--data-dir=etcd", "--unsafe-no-fsync",
+                    f"--listen-client-urls={client}", f"--advertise-client-urls={client}",
+                    f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}",
+                    f"--initial-cluster=default={peer}")
+
+    def start_apiserver(self) -> None:
+        self._spawn("apiserver", self._apiserver, f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
+                    "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", f"--secure-port={self.port}",
+                    "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/24",
+                    "--tls-cert-file=server.crt", "--tls-private-key-file=server.key",
+                    "--client-ca-file=ca.crt", "--token-auth-file=tokens.csv",
+                    "--service-account-key-file=server.crt", "--service-account-signing-key-file=server.key",
+                    f"--service-account-issuer=https://{SERVER_NAME}", "--authorization-mode=Node,RBAC",
+                    "--enable-admission-plugins=NodeRestriction",
+                    "--disable-admission-plugins=ServiceAccount",
+                    "--audit-policy-file=audit.yaml", "--audit-log-path=audit.log")
+        wait_until(lambda: self._answers("/readyz"), "kube-apiserver", START_TIMEOUT_S)
+
+    def stop_apiserver(self) -> None:
+        """As in a crash. The objects and the port are the same after start_apiserver()."""
+        self._kill("apiserver")
+
+    def _answers(self, path: str) -> bool:
+        for name, process in self._processes.items():
+            if process.poll() is not None:
+                raise RuntimeError(f"{name} exited:\n{(self._directory / f'{name}.log').read_text()[-2000:]}")
+        with suppress(OSError, http.client.HTTPException), closing(self.send("GET", path)) as connection:
+            return connection.getresponse().status == http.HTTPStatus.OK
+        return False
+
+    def _load_definitions(self) -> None:
+        for item in yaml.safe_load_all((CHECKOUT / "policy/cluster/rbac.yaml").read_text()):
+            self.request("POST", f"/apis/{item['apiVersion']}/{item['kind'].lower()}s", item)
+        self.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", machine_config_crd())
+        wait_until(lambda: self._answers(MACHINE_CONFIGS), "the MachineConfig CRD")
+
+    def send(self, method: str, path: str, body: Json | None = None) -> http.client.HTTPSConnection:
+        """Sends a request as the administrator, and leaves the response to the caller."""
+        connection = http.client.HTTPSConnection("127.0.0.1", self.port, timeout=WAIT_TIMEOUT_S,
+                                                 context=ssl.create_default_context(cafile=self.ca_file))
+        media_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        connection.request(method, path, None if body is None else json.dumps(body),
+                           {"Authorization": f"Bearer {self._admin_token}", "Content-Type": media_type})
+        return connection
+
+    def request(self, method: str, path: str, body: Json | None = None) -> Json:
+        with closing(self.send(method, path, body)) as connection:
+            response = connection.getresponse()
+            answer: Json = json.load(response)
+        if response.status >= http.HTTPStatus.BAD_REQUEST:
+            raise ApiError(f"{method} {path}: {response.status}: {answer.get('message')}")
+        return answer
+
+    def create_node(self, name: str, config: str | None = None, **annotations: str) -> None:
+        """With `config`, the Node is settled on it, as after an installation. Keys come without prefix."""
+        seed = {"currentConfig": config, "desiredConfig": config, "state": "Done"} if config else {}
+        prefixed = {PREFIX + key: value for key, value in {**seed, **annotations}.items()}
+        self.request("POST", NODES, {"metadata": {"name": name, "annotations": prefixed}})
+
+    def create_machine_config(self, name: str, spec: Json) -> None:
+        self.request("POST", MACHINE_CONFIGS, {"apiVersion": f"{GROUP}/v1", "kind": "MachineConfig",
+                                               "metadata": {"name": name}, "spec": spec})
+
+    def kubeconfig(self, host: str = "127.0.0.1", *, cluster: Json | None = None,
+                   user: Json | None = None) -> str:
+        """The agent's kubeconfig. `cluster` takes the place of the CA data, and `user` that of the token."""
+        if cluster is None:
+            cluster = {"certificate-authority-data": encode_file(self.ca_file)}
+        text: str = yaml.safe_dump({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "test",
+            "contexts": [{"name": "test", "context": {"cluster": "bed", "user": "agent"}}],
+            "clusters": [{"name": "bed", "cluster": {"server": f"https://{host}:{self.port}", **cluster}}],
+            "users": [{"name": "agent", "user": {"token": self.agent_token} if user is None else user}],
+        })
+        return text
+
+    def agent_requests(self, name: str) -> list[str]:
+        """The verbs of all that agents have asked about the object `name`, writes of no effect included."""
+        whole_lines = (self._directory / "audit.log").read_text().split("\n")[:-1]
+        events = map(json.loads, whole_lines)
+        return [event["verb"] for event in events if event.get("objectRef", {}).get("name") == name]
+
+
+@dataclass(frozen=True)
+class Node:
+    """One version of a Node. node["state"] is an annotation, or None if it is absent."""
+
+    annotations: Mapping[str, str]
+    cordoned: bool
+    version: int
+
+    @staticmethod
+    def from_json(node: Json) -> Node:
+        annotations = node["metadata"].get("annotations", {})
+        return Node({key.removeprefix(PREFIX): annotations[key] for key in annotations
+                     if key.startswith(PREFIX)},
+                    node["spec"].get("unschedulable", False), int(node["metadata"]["resourceVersion"]))
+
+    def __getitem__(self, key: str) -> str | None:
+        return self.annotations.get(key)
+
+    @property
+    def settled(self) -> bool:
+        """As the controller judges it: an image annotation that is present but empty never settles."""
+        return (bool(self["currentConfig"]) and self["currentConfig"] == self["desiredConfig"]
+                and self["state"] == "Done"
+                and self["currentImage"] == self["desiredImage"] and self["currentImage"] != "")
+
+    @property
+    def request(self) -> str | None:
+        """The drain or uncordon that awaits an answer."""
+        return self["desiredDrain"] if self["desiredDrain"] != self["lastAppliedDrain"] else None
+
+
+class Controller:
+    """Plays the node and drain controllers for one existing Node. Use it in a `with` statement.
+
+    It answers the requests whose verb is in `automatic`; the others wait for answer(). It evicts no pods.
+    """
+
+    def __init__(self, cluster: Cluster, name: str, automatic: tuple[str, ...] = ("drain", "uncordon")):
+        self.name = name
+        self.automatic = automatic
+        self._cluster = cluster
+        self._path = f"{NODES}/{name}"
+        self._versions = [self.node()]
+        self._stopping = False
+        self._socket: socket.socket | None = None
+        self._thread = threading.Thread(target=self._follow, daemon=True)
+
+    def __enter__(self) -> Controller:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopping = True
+        while self._thread.is_alive():
+            if self._socket is not None:
+                with suppress(OSError):
+                    self._socket.shutdown(socket.SHUT_RDWR)
+            self._thread.join(POLL_INTERVAL_S)
+
+    def _follow(self) -> None:
+        while not self._stopping:
+            # Tests stop the API server on purpose.
+            with suppress(OSError, http.client.HTTPException, ApiError, json.JSONDecodeError):
+                self._watch()
+            time.sleep(POLL_INTERVAL_S)
+
+    def _watch(self) -> None:
+        self._answer_if_automatic(self.node())
+        since = self._versions[-1].version
+        query = f"watch=1&fieldSelector=metadata.name={self.name}&resourceVersion={since}"
+        with closing(self._cluster.send("GET", f"{NODES}?{query}")) as connection:
+            self._socket = connection.sock
+            for event in map(json.loads, connection.getresponse()):
+                if event.get("type") != "MODIFIED":
+                    # The server no longer has the versions in between.
+                    self._resume_from_list()
+                    return
+                self._versions.append(Node.from_json(event["object"]))
+                self._answer_if_automatic(self._versions[-1])
+
+    def _resume_from_list(self) -> None:
+        listing = self._cluster.request("GET", f"{NODES}?fieldSelector=metadata.name={self.name}")
+        for node in map(Node.from_json, listing["items"]):
+            self._versions.append(Node(node.annotations, node.cordoned,
+                                       int(listing["metadata"]["resourceVersion"])))
+
+    def _answer_if_automatic(self, node: Node) -> None:
+        if node.request and node.request.partition("-")[0] in self.automatic:
+            self._carry_out(node.request)
+
+    def _carry_out(self, request: str) -> None:
+        self.cordon({"drain": True, "uncordon": False}[request.partition("-")[0]])
+        self.annotate(lastAppliedDrain=request)
+
+    def node(self) -> Node:
+        return Node.from_json(self._cluster.request("GET", self._path))
+
+    def annotate(self, **annotations: str | None) -> None:
+        """None deletes an annotation."""
+        prefixed = {PREFIX + key: value for key, value in annotations.items()}
+        self._cluster.request("PATCH", self._path, {"metadata": {"annotations": prefixed}})
+
+    def cordon(self, cordoned: bool = True) -> None:
+        self._cluster.request("PATCH", self._path, {"spec": {"unschedulable": cordoned}})
+
+    def set_desired(self, config: str, image: str | None = None) -> None:
+        self.annotate(desiredConfig=config, desiredImage=image)
+
+    def answer(self, request: str, timeout: float = WAIT_TIMEOUT_S) -> None:
+        """Waits for `request`, such as "drain-rendered-1", and carries it out."""
+        self.wait_for_request(request, timeout)
+        self._carry_out(request)
+
+    def history(self) -> list[Node]:
+        """Every version of the Node up to now."""
+        now = self.node().version
+        wait_until(lambda: self._versions[-1].version >= now, "the controller's watch")
+        return list(self._versions)
+
+    def changes(self) -> list[dict[str, str | None]]:
+        """For each write that changed annotations, their new values."""
+        history = self.history()
+        changes = [{key: new[key] for key in {*old.annotations, *new.annotations} if old[key] != new[key]}
+                   for old, new in zip(history, history[1:])]
+        return [change for change in changes if change]
+
+    def values(self, key: str) -> list[str | None]:
+        """The values that one annotation was changed to, in order."""
+        return [change[key] for change in self.changes() if key in change]
+
+    def wait_for(self, condition: Callable[[Node], object], what: str = "a condition",
+                 timeout: float = WAIT_TIMEOUT_S) -> Node:
+        """Returns the first version of the Node, from the present one on, that meets `condition`."""
+        start = len(self.history()) - 1
+        try:
+            wait_until(lambda: any(map(condition, self._versions[start:])), what, timeout)
+        except TimeoutError as error:
+            raise TimeoutError(f"{error}; the Node is {self._versions[-1]}") from None
+        return next(filter(condition, self._versions[start:]))
+
+    def wait_for_request(self, request: str, timeout: float = WAIT_TIMEOUT_S) -> Node:
+        return self.wait_for(lambda node: node.request == request, request, timeout)
+
+    def wait_for_state(self, state: str, timeout: float = WAIT_TIMEOUT_S) -> Node:
+        return self.wait_for(lambda node: node["state"] == state, state, timeout)
+
+    def wait_until_settled(self, timeout: float = WAIT_TIMEOUT_S) -> Node:
+        return self.wait_for(lambda node: node.settled, "the Node to settle", timeout)
