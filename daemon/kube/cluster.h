@@ -2,7 +2,7 @@
  * Runs on the default main context and never blocks it. Failed requests are repeated with a back-off. */
 #pragma once
 
-#include <glib.h>
+#include "policy/node-protocol.h"
 
 typedef struct McaCluster McaCluster;
 
@@ -14,14 +14,7 @@ typedef struct {
 } McaClusterTarget;
 
 /* All that the agent has to say. Each report replaces the one before. */
-typedef struct {
-    const char *state;     /* Working, Done, Degraded or Unreconcilable */
-    const char *reason;    /* with the last two */
-    const char *config;    /* the verified config on the host, or NULL */
-    const char *image;     /* its layered image, or NULL */
-    const char *drain_for; /* the config that needs the node drained; NULL gives the node back */
-    gboolean rebooting;
-} McaClusterReport;
+typedef McaNodeReport McaClusterReport;
 
 typedef enum {
     MCA_CLUSTER_TARGET_CHANGED, /* mca_cluster_get_target() has a new answer */

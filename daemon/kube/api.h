@@ -1,0 +1,42 @@
+/* Requests to the Kubernetes API. Each has a time limit and a bounded answer, and reads the kubeconfig anew,
+ * since credentials rotate. */
+#pragma once
+
+#include "common/json.h"
+
+#define MCA_HTTP_NOT_FOUND 404
+#define MCA_HTTP_CONFLICT 409
+#define MCA_HTTP_GONE 410
+
+typedef struct McaApi McaApi;
+typedef struct McaRequest McaRequest;
+
+typedef struct {
+    long status;         /* 0 if the server did not answer */
+    GBytes *body;        /* NULL on failure, and at the end of a watch */
+    json_t *object;      /* @body, parsed */
+    const GError *error; /* MCA_ERROR_CLUSTER_UNAVAILABLE, or NULL */
+} McaResponse;
+
+/* Called once, from the main loop. By then the request is gone, and its owner must forget it. */
+typedef void (*McaResponseFunc)(const McaResponse *response, gpointer data);
+
+/* Called with NULL when the server accepts a watch, and then with each event; FALSE ends the watch without an
+ * error. libcurl is on the stack, so this may neither start nor cancel a request. */
+typedef gboolean (*McaEventFunc)(const json_t *event, gpointer data);
+
+/* Fails if @kubeconfig is of no use as it is now. */
+McaApi *mca_api_new(const char *kubeconfig, GError **error);
+/* No request may be left. */
+void mca_api_free(McaApi *api);
+
+/* Paths are escaped already. */
+McaRequest *mca_api_get(McaApi *api, const char *path, McaResponseFunc done, gpointer data);
+McaRequest *mca_api_merge_patch(McaApi *api, const char *path, const json_t *patch, McaResponseFunc done,
+                                gpointer data);
+/* @path has a query, to which this adds what makes it a watch of a few minutes. */
+McaRequest *mca_api_watch(McaApi *api, const char *path, McaEventFunc event, McaResponseFunc done,
+                          gpointer data);
+
+/* No callback follows. */
+void mca_request_cancel(McaRequest *request);

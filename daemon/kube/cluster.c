@@ -1,0 +1,155 @@
+#include "daemon/kube/cluster.h"
+
+#include "daemon/kube/reporter.h"
+#include "daemon/kube/target.h"
+
+struct McaCluster {
+    McaClusterFunc func;
+    gpointer data;
+
+    McaApi *api;
+    McaNodeWatch *watch;
+    McaReporter *reporter;
+    McaTargetFetch *fetch; /* NULL if the Node names no config */
+    gboolean synced;
+
+    /* News is passed on from a source of its own, where the caller is free to do anything, even to free us.
+     */
+    guint dispatcher;
+    gboolean node_changed;
+    gboolean target_changed;
+};
+
+static gboolean dispatch(gpointer data);
+
+static void
+on_progress(gpointer data)
+{
+    McaCluster *cluster = data;
+    if (cluster->dispatcher == 0)
+        cluster->dispatcher = g_idle_add_full(G_PRIORITY_HIGH, dispatch, cluster, NULL);
+}
+
+static void
+on_node_changed(gpointer data)
+{
+    McaCluster *cluster = data;
+    cluster->node_changed = TRUE;
+    on_progress(cluster);
+}
+
+static void
+on_target_changed(gpointer data)
+{
+    McaCluster *cluster = data;
+    cluster->synced = TRUE;
+    cluster->target_changed = TRUE;
+    on_progress(cluster);
+}
+
+static void
+follow_desired(McaCluster *cluster, const McaNode *node)
+{
+    const char *name = mca_node_get(node, MCA_NODE_DESIRED_CONFIG);
+    const char *image = mca_node_get(node, MCA_NODE_DESIRED_IMAGE);
+
+    if (cluster->fetch != NULL && mca_target_fetch_is_for(cluster->fetch, name, image)) {
+        mca_target_fetch_wake(cluster->fetch);
+        return;
+    }
+
+    cluster->target_changed |= mca_cluster_get_target(cluster) != NULL;
+    g_clear_pointer(&cluster->fetch, mca_target_fetch_free);
+    if (name != NULL)
+        cluster->fetch = mca_target_fetch_new(cluster->api, name, image, on_target_changed, cluster);
+    else
+        cluster->synced = TRUE;
+}
+
+static gboolean
+dispatch(gpointer data)
+{
+    McaCluster *cluster = data;
+    const McaNode *node = mca_node_watch_get(cluster->watch);
+
+    cluster->dispatcher = 0;
+    if (cluster->node_changed && node != NULL) {
+        follow_desired(cluster, node);
+        mca_reporter_wake(cluster->reporter);
+    }
+    cluster->node_changed = FALSE;
+
+    McaClusterEvent event = MCA_CLUSTER_PROGRESSED;
+    if (cluster->target_changed) {
+        event = MCA_CLUSTER_TARGET_CHANGED;
+        cluster->target_changed = FALSE;
+        on_progress(cluster);
+    }
+    cluster->func(event, cluster->data);
+    return G_SOURCE_REMOVE;
+}
+
+McaCluster *
+mca_cluster_new(const char *kubeconfig, const char *node_name, McaClusterFunc func, gpointer data,
+                GError **error)
+{
+    McaApi *api = mca_api_new(kubeconfig, error);
+    if (api == NULL)
+        return NULL;
+
+    McaCluster *cluster = g_new(McaCluster, 1);
+    *cluster = (McaCluster){.func = func, .data = data, .api = api};
+    cluster->watch = mca_node_watch_new(api, node_name, on_node_changed, cluster);
+    cluster->reporter = mca_reporter_new(api, cluster->watch, node_name, on_progress, cluster);
+    return cluster;
+}
+
+void
+mca_cluster_free(McaCluster *cluster)
+{
+    if (cluster == NULL)
+        return;
+    g_clear_handle_id(&cluster->dispatcher, g_source_remove);
+    mca_target_fetch_free(cluster->fetch);
+    mca_reporter_free(cluster->reporter);
+    mca_node_watch_free(cluster->watch);
+    mca_api_free(cluster->api);
+    g_free(cluster);
+}
+
+gboolean
+mca_cluster_is_synced(const McaCluster *cluster)
+{
+    return cluster->synced;
+}
+
+const GError *
+mca_cluster_get_error(const McaCluster *cluster)
+{
+    const GError *error = mca_node_watch_get_error(cluster->watch);
+    return error != NULL ? error : mca_reporter_get_error(cluster->reporter);
+}
+
+const McaClusterTarget *
+mca_cluster_get_target(const McaCluster *cluster)
+{
+    return cluster->fetch != NULL ? mca_target_fetch_get(cluster->fetch) : NULL;
+}
+
+void
+mca_cluster_report(McaCluster *cluster, const McaClusterReport *report)
+{
+    mca_reporter_set(cluster->reporter, report);
+}
+
+gboolean
+mca_cluster_is_reported(const McaCluster *cluster)
+{
+    return mca_reporter_is_reported(cluster->reporter);
+}
+
+gboolean
+mca_cluster_is_drained(const McaCluster *cluster)
+{
+    return mca_reporter_is_drained(cluster->reporter);
+}

@@ -1,0 +1,11 @@
+/* Between the API's JSON and the values of the node protocol. */
+#pragma once
+
+#include "common/json.h"
+#include "policy/node-protocol.h"
+
+/* Fails if @object has no resourceVersion, and so is no Node. */
+McaNode *mca_node_from_json(const json_t *object, GError **error);
+
+/* A merge patch with the edits of @step, which the server refuses unless the Node is still as @node. */
+json_t *mca_node_step_to_patch(const McaNodeStep *step, const McaNode *node);

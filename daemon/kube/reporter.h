@@ -1,0 +1,23 @@
+/* Writes the agent's last report to the Node, one step of the node protocol at a time. */
+#pragma once
+
+#include "daemon/kube/node-watch.h"
+
+typedef struct McaReporter McaReporter;
+
+/* The answer to one of the last three functions below may have changed. */
+typedef void (*McaReporterFunc)(gpointer data);
+
+McaReporter *mca_reporter_new(McaApi *api, McaNodeWatch *watch, const char *node_name,
+                              McaReporterFunc progressed, gpointer data);
+void mca_reporter_free(McaReporter *reporter);
+
+/* Copies @report. */
+void mca_reporter_set(McaReporter *reporter, const McaNodeReport *report);
+
+/* To be called when the watch has news. */
+void mca_reporter_wake(McaReporter *reporter);
+
+gboolean mca_reporter_is_reported(const McaReporter *reporter);
+gboolean mca_reporter_is_drained(const McaReporter *reporter);
+const GError *mca_reporter_get_error(const McaReporter *reporter);

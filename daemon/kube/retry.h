@@ -1,0 +1,30 @@
+/* The failures of one recurring job: backs off, and logs a problem when it begins and when it ends. */
+#pragma once
+
+#include <glib.h>
+
+typedef void (*McaRetryFunc)(gpointer data);
+
+/* Set the first three members, and zero the others. */
+typedef struct {
+    const char *job; /* such as "watching the Node" */
+    McaRetryFunc attempt;
+    gpointer data;
+
+    GError *error; /* of the last attempt, or NULL */
+    guint failures;
+    guint timer; /* not 0 while an attempt is due */
+} McaRetry;
+
+void mca_retry_clear(McaRetry *retry);
+
+/* Schedules the next attempt. Returns whether @error is news. With NULL, it only backs off. */
+gboolean mca_retry_failed(McaRetry *retry, const GError *error);
+
+/* Forgets the error, but keeps the count of failures, as the job may yet fail again at once. */
+void mca_retry_recovered(McaRetry *retry);
+
+void mca_retry_succeeded(McaRetry *retry);
+
+/* Makes an attempt from the main loop as soon as it runs, in place of one that is due later. */
+void mca_retry_now(McaRetry *retry);

@@ -1,0 +1,198 @@
+#include "policy/node-protocol.h"
+
+#include "common/text.h"
+
+#include <string.h>
+
+#define DRAIN "drain-"
+#define UNCORDON "uncordon-"
+
+const char *
+mca_node_key_name(McaNodeKey key)
+{
+    static const char *const names[] = {
+        [MCA_NODE_CURRENT_CONFIG] = "currentConfig",
+        [MCA_NODE_DESIRED_CONFIG] = "desiredConfig",
+        [MCA_NODE_CURRENT_IMAGE] = "currentImage",
+        [MCA_NODE_DESIRED_IMAGE] = "desiredImage",
+        [MCA_NODE_STATE] = "state",
+        [MCA_NODE_REASON] = "reason",
+        [MCA_NODE_DESIRED_DRAIN] = "desiredDrain",
+        [MCA_NODE_LAST_APPLIED_DRAIN] = "lastAppliedDrain",
+        [MCA_NODE_POST_CONFIG_ACTION] = "post-config-action",
+        [MCA_NODE_TOPOLOGY] = "controlPlaneTopology",
+    };
+    return names[key];
+}
+
+void
+mca_node_free(McaNode *node)
+{
+    if (node == NULL)
+        return;
+    for (McaNodeKey key = 0; key < MCA_NODE_KEY_COUNT; key++)
+        g_free(node->annotations[key]);
+    g_free(node->version);
+    g_free(node);
+}
+
+const char *
+mca_node_get(const McaNode *node, McaNodeKey key)
+{
+    return mca_text_is_empty(node->annotations[key]) ? NULL : node->annotations[key];
+}
+
+void
+mca_node_step_free(McaNodeStep *step)
+{
+    if (step == NULL)
+        return;
+    for (guint i = 0; i < step->edit_count; i++)
+        g_free(step->edits[i].value);
+    g_free(step);
+}
+
+static gboolean
+says(const McaNode *node, McaNodeKey key, const char *value)
+{
+    return g_strcmp0(node->annotations[key], value) == 0;
+}
+
+static void
+edit(McaNodeStep *step, const McaNode *node, McaNodeKey key, const char *value)
+{
+    if (!says(node, key, value))
+        step->edits[step->edit_count++] = (McaNodeEdit){key, g_strdup(value)};
+}
+
+static gboolean
+last_request_is(const McaNode *node, const char *verb)
+{
+    const char *request = mca_node_get(node, MCA_NODE_DESIRED_DRAIN);
+    return request != NULL && g_str_has_prefix(request, verb);
+}
+
+/* Returns whether the controller has answered @request. It acts only while request and answer differ, so
+ * repeating the text of its last answer would ask for nothing, and yet look answered. */
+static gboolean
+ask(McaNodeStep *step, const McaNode *node, const char *request)
+{
+    gboolean repeats_answer = says(node, MCA_NODE_LAST_APPLIED_DRAIN, request);
+    if (says(node, MCA_NODE_DESIRED_DRAIN, request))
+        return repeats_answer;
+
+    /* An uncordon is under way. Its answer comes soon, and replaces the one that stands in the way. */
+    if (repeats_answer && last_request_is(node, UNCORDON))
+        return FALSE;
+
+    /* A drain is under way, has cordoned the node and may never end. The controller reads only the verb. */
+    gboolean reword = repeats_answer && g_str_has_prefix(request, UNCORDON);
+    g_autofree char *text = g_strconcat(request, reword ? "-again" : "", NULL);
+    edit(step, node, MCA_NODE_DESIRED_DRAIN, text);
+    return FALSE;
+}
+
+static gboolean
+ask_to_uncordon(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
+{
+    const char *config = report->config;
+    if (config == NULL)
+        config = mca_node_get(node, MCA_NODE_CURRENT_CONFIG);
+    g_autofree char *request = g_strconcat(UNCORDON, config != NULL ? config : "none", NULL);
+    return ask(step, node, request);
+}
+
+/* Returns whether the request stands, or needs not be made. */
+static gboolean
+ask_to_drain(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
+{
+    if (says(node, MCA_NODE_TOPOLOGY, "SingleReplica")) {
+        step->drained = TRUE;
+        return TRUE;
+    }
+
+    g_autofree char *request = g_strconcat(DRAIN, report->drain_for, NULL);
+    gboolean answered = ask(step, node, request);
+    step->drained = answered && node->cordoned;
+    if (answered && !node->cordoned) {
+        /* Someone has uncordoned the node since. Only another request in between gets it drained again. */
+        ask_to_uncordon(step, node, report);
+        return FALSE;
+    }
+    return says(node, MCA_NODE_DESIRED_DRAIN, request);
+}
+
+static char *
+cut_reason(const char *reason)
+{
+    char *text = g_utf8_make_valid(reason != NULL ? reason : "", -1);
+    if (g_utf8_strlen(text, -1) > MCA_MAX_REASON_CHARACTERS)
+        *g_utf8_offset_to_pointer(text, MCA_MAX_REASON_CHARACTERS) = '\0';
+    return text;
+}
+
+static void
+edit_state(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
+{
+    if (strcmp(report->state, "Working") != 0) {
+        g_autofree char *reason = cut_reason(report->reason);
+        edit(step, node, MCA_NODE_STATE, report->state);
+        edit(step, node, MCA_NODE_REASON, reason);
+    } else if (!says(node, MCA_NODE_STATE, "Degraded") && !says(node, MCA_NODE_STATE, "Unreconcilable")) {
+        edit(step, node, MCA_NODE_STATE, report->state);
+    }
+
+    if (report->rebooting)
+        edit(step, node, MCA_NODE_POST_CONFIG_ACTION, "Rebooting");
+    else if (mca_node_get(node, MCA_NODE_POST_CONFIG_ACTION) != NULL)
+        edit(step, node, MCA_NODE_POST_CONFIG_ACTION, "");
+}
+
+static void
+step_unfinished(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
+{
+    gboolean asked = TRUE;
+
+    edit_state(step, node, report);
+    if (report->drain_for != NULL)
+        asked = ask_to_drain(step, node, report);
+    else if (last_request_is(node, DRAIN))
+        ask_to_uncordon(step, node, report);
+    step->reported = asked && step->edit_count == 0;
+}
+
+static void
+step_done(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
+{
+    /* To the controller, a node with an empty image annotation is never settled. */
+    const char *image = mca_text_is_empty(report->image) ? NULL : report->image;
+    gboolean blank_desired_image = says(node, MCA_NODE_DESIRED_IMAGE, "");
+
+    step->reported =
+        says(node, MCA_NODE_STATE, "Done") && says(node, MCA_NODE_CURRENT_CONFIG, report->config) &&
+        says(node, MCA_NODE_CURRENT_IMAGE, image) && !blank_desired_image && !last_request_is(node, DRAIN);
+    if (step->reported || !ask_to_uncordon(step, node, report))
+        return;
+
+    edit(step, node, MCA_NODE_STATE, "Done");
+    edit(step, node, MCA_NODE_CURRENT_CONFIG, report->config);
+    edit(step, node, MCA_NODE_CURRENT_IMAGE, image);
+    edit(step, node, MCA_NODE_REASON, "");
+    edit(step, node, MCA_NODE_POST_CONFIG_ACTION, "");
+    if (blank_desired_image)
+        edit(step, node, MCA_NODE_DESIRED_IMAGE, NULL);
+}
+
+McaNodeStep *
+mca_node_next_step(const McaNode *node, const McaNodeReport *report)
+{
+    McaNodeStep *step = g_new0(McaNodeStep, 1);
+
+    if (strcmp(report->state, "Done") != 0)
+        step_unfinished(step, node, report);
+    else if (report->config != NULL)
+        step_done(step, node, report);
+    else
+        step->reported = TRUE;
+    return step;
+}

@@ -1,0 +1,62 @@
+/* What to write to a Node so that the machine-config controller judges it rightly. See docs/cluster.md. */
+#pragma once
+
+#include <glib.h>
+
+#define MCA_MAX_REASON_CHARACTERS 2000
+
+typedef enum {
+    MCA_NODE_CURRENT_CONFIG,
+    MCA_NODE_DESIRED_CONFIG,
+    MCA_NODE_CURRENT_IMAGE,
+    MCA_NODE_DESIRED_IMAGE,
+    MCA_NODE_STATE,
+    MCA_NODE_REASON,
+    MCA_NODE_DESIRED_DRAIN,
+    MCA_NODE_LAST_APPLIED_DRAIN,
+    MCA_NODE_POST_CONFIG_ACTION,
+    MCA_NODE_TOPOLOGY,
+    MCA_NODE_KEY_COUNT,
+} McaNodeKey;
+
+/* The annotation's name, without the prefix that all of them share. */
+const char *mca_node_key_name(McaNodeKey key);
+
+typedef struct {
+    char *annotations[MCA_NODE_KEY_COUNT]; /* NULL if absent, which the controller tells from "" */
+    gboolean cordoned;
+    char *version; /* resourceVersion */
+} McaNode;
+
+void mca_node_free(McaNode *node);
+
+/* The annotation @key; NULL if it is absent or empty. */
+const char *mca_node_get(const McaNode *node, McaNodeKey key);
+
+typedef struct {
+    const char *state;     /* Working, Done, Degraded or Unreconcilable */
+    const char *reason;    /* with the last two */
+    const char *config;    /* the verified config on the host, or NULL */
+    const char *image;     /* its layered image, or NULL */
+    const char *drain_for; /* the config that needs the node drained; NULL gives the node back */
+    gboolean rebooting;
+} McaNodeReport;
+
+typedef struct {
+    McaNodeKey key;
+    char *value; /* NULL deletes the annotation */
+} McaNodeEdit;
+
+typedef struct {
+    McaNodeEdit edits[MCA_NODE_KEY_COUNT]; /* to be written in one patch */
+    guint edit_count;
+    gboolean drained;  /* the drain that the report asks for is complete, or not needed */
+    gboolean reported; /* nothing is left to write, now or after an answer from the controller */
+} McaNodeStep;
+
+/* The next step from @node towards @report. Ask again after each change to either. */
+McaNodeStep *mca_node_next_step(const McaNode *node, const McaNodeReport *report);
+void mca_node_step_free(McaNodeStep *step);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaNode, mca_node_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaNodeStep, mca_node_step_free)
