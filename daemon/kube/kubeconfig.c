@@ -5,12 +5,14 @@
 #include "common/limits.h"
 #include "common/text.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MAX_FILE_BYTES (4 * MCA_MIB)
+#define MAX_FILE_MIB 4
+#define MAX_FILE_BYTES (MAX_FILE_MIB * MCA_MIB)
 
 typedef struct {
     const char *path;
@@ -32,50 +34,59 @@ refuse(const Reader *reader, const json_t *object, const char *field, GError **e
 }
 
 static GBytes *
-read_descriptor(int fd, const char *path, GError **error)
+read_descriptor(int fd, const char **problem)
 {
-    struct stat status;
-    if (fstat(fd, &status) != 0)
-        return mca_null(mca_fail_errno(error, "reading %s", path));
     /* A pipe could block the main loop, and could not be read again for the next request. */
-    if (!S_ISREG(status.st_mode) || (gsize)status.st_size > MAX_FILE_BYTES)
-        return mca_null(mca_fail(error, MCA_ERROR_HOST, "%s is not a regular file of at most %zu MiB", path,
-                                 MAX_FILE_BYTES / MCA_MIB));
+    struct stat status;
+    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode) || (gsize)status.st_size > MAX_FILE_BYTES) {
+        *problem = "not a regular file of at most " G_STRINGIFY(MAX_FILE_MIB) " MiB";
+        return NULL;
+    }
 
     g_autofree char *data = g_malloc(status.st_size + 1);
     gssize size = read(fd, data, status.st_size);
-    if (size < 0)
-        return mca_null(mca_fail_errno(error, "reading %s", path));
+    if (size < 0) {
+        *problem = g_strerror(errno);
+        return NULL;
+    }
     return g_bytes_new_take(g_steal_pointer(&data), size);
 }
 
 static GBytes *
-read_file(const char *path, GError **error)
+read_file(const char *path, const char **problem)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (fd < 0)
-        return mca_null(mca_fail_errno(error, "opening %s", path));
-    GBytes *bytes = read_descriptor(fd, path, error);
+    if (fd < 0) {
+        *problem = g_strerror(errno);
+        return NULL;
+    }
+    GBytes *bytes = read_descriptor(fd, problem);
     close(fd);
     return bytes;
 }
 
-/* Reads the file that @field names. The path stays out of messages if it looks like the secret itself. */
+/* Whether @text begins as PEM, PEM in base64 or a JSON web token does. Such a "path" must not be quoted. */
+static gboolean
+looks_like_credential(const char *text)
+{
+    return g_str_has_prefix(text, "-----BEGIN") || g_str_has_prefix(text, "LS0tLS1CRUdJT") ||
+           g_str_has_prefix(text, "eyJ");
+}
+
 static GBytes *
 read_named_file(const Reader *reader, const json_t *object, const char *field, GError **error)
 {
     const char *name = mca_json_get_string(object, field);
-    if (strstr(name, "-----BEGIN") != NULL || g_str_has_prefix(name, "LS0tLS1CRUdJT") ||
-        g_str_has_prefix(name, "eyJ"))
+    if (looks_like_credential(name))
         return mca_null(refuse(reader, object, field, error, "holds a credential; give the path of a file"));
 
     g_autofree char *directory = g_path_get_dirname(reader->path);
     g_autofree char *path =
         g_path_is_absolute(name) ? g_strdup(name) : g_build_filename(directory, name, NULL);
-    g_autoptr(GError) cause = NULL;
-    GBytes *bytes = read_file(path, &cause);
+    const char *problem = NULL;
+    GBytes *bytes = read_file(path, &problem);
     if (bytes == NULL)
-        refuse(reader, object, field, error, "%s; correct the path", cause->message);
+        refuse(reader, object, field, error, "%s: %s; correct the path", path, problem);
     return bytes;
 }
 
@@ -225,12 +236,13 @@ read_user(const Reader *reader, const json_t *user, McaKubeconfig *config, GErro
 static json_t *
 parse(const char *path, McaPlaces *places, GError **error)
 {
-    g_autoptr(GError) cause = NULL;
-    g_autoptr(GBytes) bytes = read_file(path, &cause);
+    const char *problem = NULL;
+    g_autoptr(GBytes) bytes = read_file(path, &problem);
     if (bytes == NULL)
-        return mca_null(
-            mca_fail(error, MCA_ERROR_INVALID_SETTINGS, "kubeconfig: %s; correct the path", cause->message));
+        return mca_null(mca_fail(error, MCA_ERROR_INVALID_SETTINGS, "kubeconfig %s: %s; correct the path",
+                                 path, problem));
 
+    g_autoptr(GError) cause = NULL;
     g_autoptr(json_t) documents = mca_document_parse(bytes, path, places, &cause);
     if (documents == NULL)
         return mca_null(mca_fail(error, MCA_ERROR_INVALID_SETTINGS, "%s", cause->message));
