@@ -10,7 +10,6 @@ import secrets
 import shutil
 import socket
 import ssl
-import subprocess
 import threading
 import time
 from contextlib import ExitStack, closing, suppress
@@ -20,18 +19,18 @@ from typing import Any, Callable, Mapping
 
 import yaml
 
+from beds.process import CHECKOUT, POLL_SECONDS, Daemon, run, wait_for
+
 Json = dict[str, Any]
 
-CHECKOUT = Path(__file__).resolve().parents[2]
 GROUP = "machineconfiguration.openshift.io"
 PREFIX = f"{GROUP}/"
 NODES = "/api/v1/nodes"
 MACHINE_CONFIGS = f"/apis/{GROUP}/v1/machineconfigs"
 QEMU_HOST = "10.0.2.2"  # where a guest on QEMU's user network finds the host's loopback
 SERVER_NAME = "api.mcagent.test"  # in the serving certificate, and in no DNS
-START_TIMEOUT_S = 180.0
-WAIT_TIMEOUT_S = 60.0
-POLL_INTERVAL_S = 0.05
+START_SECONDS = 180.0
+WAIT_SECONDS = 60.0
 
 MINIMAL_CRD = f"""
 apiVersion: apiextensions.k8s.io/v1
@@ -75,14 +74,6 @@ def find_program(name: str, cure: str) -> str:
     raise MissingProgram(f"{name} is not installed; {cure}")
 
 
-def wait_until(condition: Callable[[], object], what: str, timeout: float = WAIT_TIMEOUT_S) -> None:
-    deadline = time.monotonic() + timeout
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {timeout:.0f} s for {what}")
-        time.sleep(POLL_INTERVAL_S)
-
-
 def free_ports(count: int) -> list[int]:
     with ExitStack() as stack:
         sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
@@ -109,7 +100,7 @@ class Cluster:
         self._etcd = find_program("etcd", "install the package etcd-server")
         self._openssl = find_program("openssl", "install the package openssl")
         self._directory = directory
-        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._daemons: dict[str, Daemon] = {}
         self._admin_token = secrets.token_hex(16)
         self.agent_token = secrets.token_hex(16)
         self.ca_file = directory / "ca.crt"
@@ -127,20 +118,23 @@ class Cluster:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for name in reversed(list(self._processes)):
+        for name in reversed(list(self._daemons)):
             self._kill(name)
 
     def _make_certificate(self, name: str, subject: str, *options: str) -> tuple[Path, Path]:
         certificate, key = self._directory / f"{name}.crt", self._directory / f"{name}.key"
-        subprocess.run([self._openssl, "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
-                        "-nodes", "-days", "2", "-subj", subject, "-out", certificate, "-keyout", key,
-                        *options], check=True, capture_output=True)
+        run(self._openssl, "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+            "-days", "2", "-subj", subject, "-out", certificate, "-keyout", key, *options)
         return certificate, key
 
     def _issue(self, name: str, subject: str, extension: str) -> tuple[Path, Path]:
         return self._make_certificate(name, subject, "-CA", str(self.ca_file),
                                       "-CAkey", str(self._directory / "ca.key"),
                                       "-addext", "basicConstraints=CA:FALSE", "-addext", extension)
+
+    def issue_serving_certificate(self, name: str) -> tuple[Path, Path]:
+        return self._issue(name, f"/CN={name}",
+                           f"subjectAltName=IP:127.0.0.1,IP:{QEMU_HOST},DNS:{SERVER_NAME}")
 
     def issue_kubelet_certificate(self, node: str) -> tuple[Path, Path]:
         """The certificate and key with which the kubelet of `node` would log in."""
@@ -150,50 +144,45 @@ class Cluster:
     def _write_credentials(self) -> None:
         self._directory.mkdir(parents=True, exist_ok=True)
         self._make_certificate("ca", "/CN=mcagent test CA", "-addext", "keyUsage=keyCertSign")
-        self._issue("server", "/CN=kube-apiserver",
-                    f"subjectAltName=IP:127.0.0.1,IP:{QEMU_HOST},DNS:{SERVER_NAME}")
+        self.issue_serving_certificate("server")
         (self._directory / "audit.yaml").write_text(AUDIT_POLICY)
         (self._directory / "tokens.csv").write_text(
             f"{self._admin_token},admin,1,system:masters\n{self.agent_token},mcagent,2,mcagent\n")
 
     def _spawn(self, name: str, *command: str) -> None:
-        with open(self._directory / f"{name}.log", "ab") as log:
-            self._processes[name] = subprocess.Popen(command, cwd=self._directory, stdin=subprocess.DEVNULL,
-                                                     stdout=log, stderr=log)
+        self._daemons[name] = Daemon(command, self._directory / f"{name}.log")
 
     def _kill(self, name: str) -> None:
-        process = self._processes.pop(name)
+        process = self._daemons.pop(name).process
         process.kill()
         process.wait()
 
     def _start_etcd(self) -> None:
         client, peer = f"http://127.0.0.1:{self._etcd_port}", f"http://127.0.0.1:{self._peer_port}"
-        self._spawn("etcd", self._etcd, "--data-dir=etcd", "--unsafe-no-fsync",
+        self._spawn("etcd", self._etcd, f"--data-dir={self._directory}/etcd", "--unsafe-no-fsync",
                     f"--listen-client-urls={client}", f"--advertise-client-urls={client}",
                     f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}",
                     f"--initial-cluster=default={peer}")
 
     def start_apiserver(self) -> None:
+        files = {"tls-cert-file": "server.crt", "tls-private-key-file": "server.key",
+                 "client-ca-file": "ca.crt", "token-auth-file": "tokens.csv",
+                 "service-account-key-file": "server.crt", "service-account-signing-key-file": "server.key",
+                 "audit-policy-file": "audit.yaml", "audit-log-path": "audit.log"}
         self._spawn("apiserver", self._apiserver, f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
                     "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", f"--secure-port={self.port}",
                     "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/24",
-                    "--tls-cert-file=server.crt", "--tls-private-key-file=server.key",
-                    "--client-ca-file=ca.crt", "--token-auth-file=tokens.csv",
-                    "--service-account-key-file=server.crt", "--service-account-signing-key-file=server.key",
                     f"--service-account-issuer=https://{SERVER_NAME}", "--authorization-mode=Node,RBAC",
                     "--enable-admission-plugins=NodeRestriction",
                     "--disable-admission-plugins=ServiceAccount",
-                    "--audit-policy-file=audit.yaml", "--audit-log-path=audit.log")
-        wait_until(lambda: self._answers("/readyz"), "kube-apiserver", START_TIMEOUT_S)
+                    *(f"--{option}={self._directory / name}" for option, name in files.items()))
+        self._daemons["apiserver"].wait_for(lambda: self._answers("/readyz"), "readiness", START_SECONDS)
 
     def stop_apiserver(self) -> None:
         """As in a crash. The objects and the port are the same after start_apiserver()."""
         self._kill("apiserver")
 
     def _answers(self, path: str) -> bool:
-        for name, process in self._processes.items():
-            if process.poll() is not None:
-                raise RuntimeError(f"{name} exited:\n{(self._directory / f'{name}.log').read_text()[-2000:]}")
         with suppress(OSError, http.client.HTTPException), closing(self.send("GET", path)) as connection:
             return connection.getresponse().status == http.HTTPStatus.OK
         return False
@@ -202,11 +191,11 @@ class Cluster:
         for item in yaml.safe_load_all((CHECKOUT / "policy/cluster/rbac.yaml").read_text()):
             self.request("POST", f"/apis/{item['apiVersion']}/{item['kind'].lower()}s", item)
         self.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", machine_config_crd())
-        wait_until(lambda: self._answers(MACHINE_CONFIGS), "the MachineConfig CRD")
+        wait_for(lambda: self._answers(MACHINE_CONFIGS), "the MachineConfig CRD")
 
     def send(self, method: str, path: str, body: Json | None = None) -> http.client.HTTPSConnection:
         """Sends a request as the administrator, and leaves the response to the caller."""
-        connection = http.client.HTTPSConnection("127.0.0.1", self.port, timeout=WAIT_TIMEOUT_S,
+        connection = http.client.HTTPSConnection("127.0.0.1", self.port, timeout=WAIT_SECONDS,
                                                  context=ssl.create_default_context(cafile=self.ca_file))
         media_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         connection.request(method, path, None if body is None else json.dumps(body),
@@ -310,14 +299,14 @@ class Controller:
             if self._socket is not None:
                 with suppress(OSError):
                     self._socket.shutdown(socket.SHUT_RDWR)
-            self._thread.join(POLL_INTERVAL_S)
+            self._thread.join(POLL_SECONDS)
 
     def _follow(self) -> None:
         while not self._stopping:
             # Tests stop the API server on purpose.
             with suppress(OSError, http.client.HTTPException, ApiError, json.JSONDecodeError):
                 self._watch()
-            time.sleep(POLL_INTERVAL_S)
+            time.sleep(POLL_SECONDS)
 
     def _watch(self) -> None:
         self._answer_if_automatic(self.node())
@@ -361,7 +350,7 @@ class Controller:
     def set_desired(self, config: str, image: str | None = None) -> None:
         self.annotate(desiredConfig=config, desiredImage=image)
 
-    def answer(self, request: str, timeout: float = WAIT_TIMEOUT_S) -> None:
+    def answer(self, request: str, timeout: float = WAIT_SECONDS) -> None:
         """Waits for `request`, such as "drain-rendered-1", and carries it out."""
         self.wait_for_request(request, timeout)
         self._carry_out(request)
@@ -369,7 +358,7 @@ class Controller:
     def history(self) -> list[Node]:
         """Every version of the Node up to now."""
         now = self.node().version
-        wait_until(lambda: self._versions[-1].version >= now, "the controller's watch")
+        wait_for(lambda: self._versions[-1].version >= now, "the controller's watch")
         return list(self._versions)
 
     def changes(self) -> list[dict[str, str | None]]:
@@ -384,20 +373,20 @@ class Controller:
         return [change[key] for change in self.changes() if key in change]
 
     def wait_for(self, condition: Callable[[Node], object], what: str = "a condition",
-                 timeout: float = WAIT_TIMEOUT_S) -> Node:
+                 timeout: float = WAIT_SECONDS) -> Node:
         """Returns the first version of the Node, from the present one on, that meets `condition`."""
         start = len(self.history()) - 1
         try:
-            wait_until(lambda: any(map(condition, self._versions[start:])), what, timeout)
+            wait_for(lambda: any(map(condition, self._versions[start:])), what, timeout)
         except TimeoutError as error:
             raise TimeoutError(f"{error}; the Node is {self._versions[-1]}") from None
         return next(filter(condition, self._versions[start:]))
 
-    def wait_for_request(self, request: str, timeout: float = WAIT_TIMEOUT_S) -> Node:
+    def wait_for_request(self, request: str, timeout: float = WAIT_SECONDS) -> Node:
         return self.wait_for(lambda node: node.request == request, request, timeout)
 
-    def wait_for_state(self, state: str, timeout: float = WAIT_TIMEOUT_S) -> Node:
+    def wait_for_state(self, state: str, timeout: float = WAIT_SECONDS) -> Node:
         return self.wait_for(lambda node: node["state"] == state, state, timeout)
 
-    def wait_until_settled(self, timeout: float = WAIT_TIMEOUT_S) -> Node:
+    def wait_until_settled(self, timeout: float = WAIT_SECONDS) -> Node:
         return self.wait_for(lambda node: node.settled, "the Node to settle", timeout)

@@ -1,11 +1,14 @@
 """pytest's way into the Kubernetes bed."""
 
 import os
-from typing import Iterator
+import secrets
+from collections.abc import Iterator
 
 import pytest
 
-from .kube import Cluster, MissingProgram
+from beds.agent import Agent
+from beds.kube import Cluster, Controller, MissingProgram
+from beds.kube_host import Host
 
 
 @pytest.fixture(name="cluster", scope="session")
@@ -19,3 +22,12 @@ def cluster_fixture(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluste
         pytest.skip(str(missing))
     with cluster:
         yield cluster
+
+
+@pytest.fixture(name="host")
+def host_fixture(cluster: Cluster, agent: Agent) -> Iterator[Host]:
+    """A new Node with no annotations, whose controller answers every request."""
+    name = f"node-{secrets.token_hex(4)}"
+    cluster.create_node(name)
+    with Controller(cluster, name) as controller:
+        yield Host(cluster, controller, agent)
