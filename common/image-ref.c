@@ -151,3 +151,14 @@ mca_image_ref_same(const char *a, const char *b)
     return g_ascii_strcasecmp(one->host, other->host) == 0 && g_str_equal(one->path, other->path) &&
            g_str_equal(one->tag, other->tag);
 }
+
+char *
+mca_image_ref_from_ostree(const char *text)
+{
+    g_autoptr(GRegex) form = g_regex_new("\\Aostree-(?:unverified-registry|remote-registry:[^:]+|"
+                                         "(?:unverified-image|image-signed|remote-image:[^:]+):"
+                                         "(?:registry|docker(?=://))):(?://)?(.+)",
+                                         G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    return g_regex_match(form, text, 0, &match) ? g_match_info_fetch(match, 1) : NULL;
+}

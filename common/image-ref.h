@@ -22,6 +22,9 @@ char *mca_image_ref_to_string(const McaImageRef *ref);
  * does not parse as itself alone. */
 gboolean mca_image_ref_same(const char *a, const char *b);
 
+/* The image in an ostree origin's container-image-reference; NULL if that names none in a registry. */
+char *mca_image_ref_from_ostree(const char *text);
+
 /* Whether @text, which may be NULL, is a SHA-256 or SHA-512 digest in the form that images use. */
 gboolean mca_image_digest_is_valid(const char *text);
 

@@ -1,8 +1,6 @@
 #include "daemon/os/sysroot.h"
 
-#include "common/error.h"
-
-#include <ostree.h>
+#include "daemon/os/deployments.h"
 
 gboolean
 mca_sysroot_exists(const char *root)
@@ -18,19 +16,12 @@ mca_sysroot_exists(const char *root)
 gboolean
 mca_sysroot_locate(const char *root, char **deployment, char **var, GError **error)
 {
-    g_autoptr(GFile) path = g_file_new_for_path(root);
-    g_autoptr(OstreeSysroot) sysroot = ostree_sysroot_new(path);
-    if (!ostree_sysroot_load(sysroot, NULL, error))
-        return mca_prefix_error(error, "reading the ostree sysroot %s", root);
+    g_autoptr(McaDeployments) deployments = mca_deployments_read(root, error);
+    if (deployments == NULL)
+        return FALSE;
 
-    g_autoptr(GPtrArray) deployments = ostree_sysroot_get_deployments(sysroot);
-    if (deployments->len == 0)
-        return mca_fail(error, MCA_ERROR_OS_BACKEND_UNAVAILABLE,
-                        "the ostree sysroot %s has no deployment; make the first with `ostree admin deploy`",
-                        root);
-
-    OstreeDeployment *first = deployments->pdata[0];
-    g_autofree char *directory = ostree_sysroot_get_deployment_dirpath(sysroot, first);
+    OstreeDeployment *first = deployments->booted;
+    g_autofree char *directory = ostree_sysroot_get_deployment_dirpath(deployments->sysroot, first);
     *deployment = g_build_filename(root, directory, NULL);
     *var = g_build_filename(root, "ostree", "deploy", ostree_deployment_get_osname(first), "var", NULL);
     return TRUE;

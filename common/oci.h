@@ -1,0 +1,37 @@
+/* The documents of a container image, in their OCI and Docker forms. Malformed ones fail with
+ * MCA_ERROR_IMAGE_CORRUPT, and those for another platform with MCA_ERROR_IMAGE_NOT_BOOTABLE. */
+#pragma once
+
+#include "common/limits.h"
+
+#include <glib.h>
+
+#define MCA_MAX_IMAGE_DOCUMENT_BYTES (4 * MCA_MIB) /* an index, a manifest or a config */
+#define MCA_MAX_IMAGE_LAYERS 1000
+
+typedef struct {
+    char *digest; /* validated */
+    guint64 size;
+} McaOciBlob;
+
+/* An index has @for_platform alone, and an image's manifest has the rest. */
+typedef struct {
+    McaOciBlob *for_platform;
+    McaOciBlob *config;
+    GPtrArray *layers; /* McaOciBlob, the lowest first */
+} McaOciManifest;
+
+typedef struct {
+    char *stream;  /* or NULL */
+    char *version; /* or NULL */
+} McaOciConfig;
+
+/* @machine is the host's, as uname(2) gives it. */
+McaOciManifest *mca_oci_manifest_parse(GBytes *bytes, const char *machine, GError **error);
+void mca_oci_manifest_free(McaOciManifest *manifest);
+
+McaOciConfig *mca_oci_config_parse(GBytes *bytes, const char *machine, GError **error);
+void mca_oci_config_free(McaOciConfig *config);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaOciManifest, mca_oci_manifest_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaOciConfig, mca_oci_config_free)

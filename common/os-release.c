@@ -1,0 +1,24 @@
+#include "common/os-release.h"
+
+#include <string.h>
+
+GHashTable *
+mca_os_release_parse(const char *text)
+{
+    GHashTable *fields = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+
+    for (char **line = lines; *line != NULL; line++) {
+        gsize length = strspn(g_strstrip(*line), G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_");
+        if (length == 0 || (*line)[length] != '=')
+            continue;
+
+        g_autofree char *key = g_strndup(*line, length);
+        g_autofree char *value = g_shell_unquote(*line + length + 1, NULL);
+        if (value == NULL || value[0] == '\0')
+            g_hash_table_remove(fields, key);
+        else
+            g_hash_table_replace(fields, g_steal_pointer(&key), g_steal_pointer(&value));
+    }
+    return fields;
+}

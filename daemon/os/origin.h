@@ -1,0 +1,35 @@
+/* What we note about a deployment in its origin file. */
+#pragma once
+
+#include "common/os-spec.h"
+
+#include <ostree.h>
+
+/* A commit, and how it was made. */
+typedef struct {
+    McaOsSpec *spec;
+    char *commit;
+    char *base;                /* the commit without our extensions and kernel */
+    GPtrArray *base_refs;      /* the names of the refs that cache the OS image */
+    GPtrArray *extension_refs; /* and the extensions image */
+} McaBuild;
+
+/* With a copy of @spec, no commits and no refs. */
+McaBuild *mca_build_new(const McaOsSpec *spec);
+void mca_build_free(McaBuild *build);
+
+/* A deployment that we did not make is its own base. The kernel arguments are those of its boot entry. */
+McaBuild *mca_origin_read(OstreeDeployment *deployment, GError **error);
+
+/* The origin for a new deployment of @build, with a new id. While the base stays that of @booted, so does
+ * what its origin says for other tools. */
+GKeyFile *mca_origin_new(const McaBuild *build, OstreeDeployment *booted);
+
+char *mca_origin_get_id(OstreeDeployment *deployment);
+gboolean mca_origin_is_ours(OstreeDeployment *deployment);
+
+/* Sets or lifts our pin. An admin's pin stays as it is. */
+gboolean mca_origin_set_pinned(OstreeSysroot *sysroot, OstreeDeployment *deployment, gboolean pinned,
+                               GError **error);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaBuild, mca_build_free)

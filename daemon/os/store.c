@@ -1,0 +1,236 @@
+#include "daemon/os/store.h"
+
+#include "common/collections.h"
+#include "common/error.h"
+#include "common/text.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define NAMESPACE "mcagent"
+#define MAX_OPEN_DIRECTORIES 16
+
+struct McaStore {
+    OstreeRepo *repo;
+    char *temporary_directory; /* or NULL */
+    gboolean in_transaction;
+    /* The system repository's owner. That is root, except in a sysroot that a user keeps, who could not
+     * deploy what belongs to root. */
+    guint32 uid;
+    guint32 gid;
+};
+
+McaStore *
+mca_store_new(OstreeRepo *repo)
+{
+    McaStore *store = g_rc_box_new0(McaStore);
+    store->repo = g_object_ref(repo);
+
+    struct stat status;
+    if (fstat(ostree_repo_get_dfd(repo), &status) == 0 && status.st_uid != 0) {
+        store->uid = status.st_uid;
+        store->gid = status.st_gid;
+    }
+    return store;
+}
+
+static OstreeRepo *
+create_child(OstreeRepo *parent, const char *directory, GError **error)
+{
+    /* Only root can give files their owners; for others, libostree notes them in user xattrs. */
+    OstreeRepoMode mode = geteuid() == 0 ? OSTREE_REPO_MODE_BARE : OSTREE_REPO_MODE_BARE_USER;
+    g_autofree char *path = g_build_filename(directory, "repo", NULL);
+    g_autoptr(OstreeRepo) fresh = ostree_repo_create_at(AT_FDCWD, path, mode, NULL, NULL, error);
+    if (fresh == NULL)
+        return NULL;
+
+    g_autofree char *parent_path = g_strdup_printf("/proc/self/fd/%d", ostree_repo_get_dfd(parent));
+    g_autoptr(GKeyFile) config = ostree_repo_copy_config(fresh);
+    g_key_file_set_string(config, "core", "parent", parent_path);
+    g_key_file_set_boolean(config, "core", "fsync", FALSE);
+    if (!ostree_repo_write_config(fresh, config, error))
+        return NULL;
+    return ostree_repo_open_at(AT_FDCWD, path, NULL, error);
+}
+
+McaStore *
+mca_store_new_temporary(OstreeRepo *system, GError **error)
+{
+    /* Not /tmp, which is often memory. */
+    const char *parent = mca_text_is_empty(g_getenv("TMPDIR")) ? "/var/tmp" : g_getenv("TMPDIR");
+    g_autofree char *directory = g_build_filename(parent, "mcagent-preview-XXXXXX", NULL);
+    if (g_mkdtemp(directory) == NULL)
+        return mca_null(
+            mca_fail_errno(error, "making a directory in %s (set TMPDIR to use another)", parent));
+
+    g_autoptr(McaStore) store = mca_store_new(system);
+    store->temporary_directory = g_steal_pointer(&directory);
+    g_autoptr(OstreeRepo) child = create_child(system, store->temporary_directory, error);
+    if (child == NULL)
+        return mca_null(
+            mca_prefix_error(error, "making a repository in %s (set TMPDIR to use another)", parent));
+    g_set_object(&store->repo, child);
+    return g_steal_pointer(&store);
+}
+
+McaStore *
+mca_store_ref(McaStore *store)
+{
+    return g_rc_box_acquire(store);
+}
+
+static int
+remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    return remove(path);
+}
+
+static void
+store_clear(gpointer data)
+{
+    McaStore *store = data;
+    if (store->in_transaction)
+        ostree_repo_abort_transaction(store->repo, NULL, NULL);
+    g_object_unref(store->repo);
+    if (store->temporary_directory != NULL &&
+        nftw(store->temporary_directory, remove_entry, MAX_OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS) != 0)
+        g_message("could not remove %s", store->temporary_directory);
+    g_free(store->temporary_directory);
+}
+
+void
+mca_store_unref(McaStore *store)
+{
+    g_rc_box_release_full(store, store_clear);
+}
+
+OstreeRepo *
+mca_store_repo(const McaStore *store)
+{
+    return store->repo;
+}
+
+gboolean
+mca_store_begin(McaStore *store, GError **error)
+{
+    if (!store->in_transaction)
+        store->in_transaction = ostree_repo_prepare_transaction(store->repo, NULL, NULL, error);
+    return store->in_transaction;
+}
+
+gboolean
+mca_store_flush(McaStore *store, GError **error)
+{
+    if (store->in_transaction && !ostree_repo_commit_transaction(store->repo, NULL, NULL, error))
+        return FALSE;
+    store->in_transaction = FALSE;
+    return TRUE;
+}
+
+char *
+mca_store_write_dirmeta(McaStore *store, guint32 uid, guint32 gid, guint32 mode, GVariant *xattrs,
+                        GError **error)
+{
+    g_autoptr(GFileInfo) info = g_file_info_new();
+    g_file_info_set_attribute_uint32(info, G_FILE_ATTRIBUTE_UNIX_UID, uid);
+    g_file_info_set_attribute_uint32(info, G_FILE_ATTRIBUTE_UNIX_GID, gid);
+    g_file_info_set_attribute_uint32(info, G_FILE_ATTRIBUTE_UNIX_MODE, S_IFDIR | mode);
+
+    g_autoptr(GVariant) dirmeta = ostree_create_directory_metadata(info, xattrs);
+    g_autofree guchar *checksum = NULL;
+    if (!mca_store_begin(store, error) ||
+        !ostree_repo_write_metadata(store->repo, OSTREE_OBJECT_TYPE_DIR_META, NULL, dirmeta, &checksum, NULL,
+                                    error))
+        return NULL;
+    return ostree_checksum_from_bytes(checksum);
+}
+
+char *
+mca_store_write_plain_dirmeta(McaStore *store, GError **error)
+{
+    return mca_store_write_dirmeta(store, store->uid, store->gid, 0755, NULL, error);
+}
+
+char *
+mca_store_write_symlink(McaStore *store, const char *target, GError **error)
+{
+    if (!mca_store_begin(store, error))
+        return NULL;
+    return ostree_repo_write_symlink(store->repo, NULL, store->uid, store->gid, NULL, target, NULL, error);
+}
+
+OstreeMutableTree *
+mca_store_new_tree(McaStore *store, GError **error)
+{
+    g_autofree char *metadata = mca_store_write_plain_dirmeta(store, error);
+    if (metadata == NULL)
+        return NULL;
+    OstreeMutableTree *tree = ostree_mutable_tree_new();
+    ostree_mutable_tree_set_metadata_checksum(tree, metadata);
+    return tree;
+}
+
+char *
+mca_store_write_commit(McaStore *store, OstreeMutableTree *tree, GVariant *metadata, GError **error)
+{
+    g_autoptr(GFile) root = NULL;
+    char *commit = NULL;
+    if (!mca_store_begin(store, error) || !ostree_repo_write_mtree(store->repo, tree, &root, NULL, error) ||
+        !ostree_repo_write_commit_with_time(store->repo, NULL, NULL, NULL, metadata, OSTREE_REPO_FILE(root),
+                                            0, &commit, NULL, error))
+        return NULL;
+    return commit;
+}
+
+GVariant *
+mca_store_read_metadata(McaStore *store, const char *commit, GError **error)
+{
+    g_autoptr(GVariant) object = NULL;
+    if (!ostree_repo_load_variant(store->repo, OSTREE_OBJECT_TYPE_COMMIT, commit, &object, error))
+        return NULL;
+    return g_variant_get_child_value(object, 0);
+}
+
+char *
+mca_store_name(const char *kind, const char *digest)
+{
+    /* In a ref, a colon would name a remote. */
+    return g_strdelimit(g_strconcat(NAMESPACE "/", kind, "/", digest, NULL), ":", '-');
+}
+
+gboolean
+mca_store_lookup(McaStore *store, const char *name, char **commit, GError **error)
+{
+    return ostree_repo_resolve_rev(store->repo, name, TRUE, commit, error);
+}
+
+gboolean
+mca_store_publish(McaStore *store, const char *name, const char *commit, GError **error)
+{
+    if (!mca_store_begin(store, error))
+        return FALSE;
+    ostree_repo_transaction_set_ref(store->repo, NULL, name, commit);
+    return TRUE;
+}
+
+gboolean
+mca_store_drop_others(McaStore *store, GHashTable *needed, gboolean *dropped, GError **error)
+{
+    g_autoptr(GHashTable) refs = NULL;
+    if (!ostree_repo_list_refs_ext(store->repo, NAMESPACE, &refs, OSTREE_REPO_LIST_REFS_EXT_NONE, NULL,
+                                   error))
+        return FALSE;
+
+    g_autoptr(GPtrArray) names = mca_table_sorted_keys(refs);
+    MCA_FOREACH (const char, name, names) {
+        if (g_hash_table_contains(needed, name))
+            continue;
+        if (!ostree_repo_set_ref_immediate(store->repo, NULL, name, NULL, NULL, error))
+            return FALSE;
+        *dropped = TRUE;
+    }
+    return TRUE;
+}

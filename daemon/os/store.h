@@ -1,0 +1,49 @@
+/* An ostree repository as our cache: the system's, or a temporary one on top of it.
+ *
+ * A write opens a transaction. What is written can be read at once, but its refs appear, and it is safe from
+ * a power cut, only after mca_store_flush(). Dropping the last reference discards the rest. */
+#pragma once
+
+#include <ostree.h>
+
+typedef struct McaStore McaStore;
+
+McaStore *mca_store_new(OstreeRepo *repo);
+
+/* Reads through to @system, and never writes to it. Lives under $TMPDIR, or else /var/tmp, until freed. */
+McaStore *mca_store_new_temporary(OstreeRepo *system, GError **error);
+
+McaStore *mca_store_ref(McaStore *store);
+void mca_store_unref(McaStore *store);
+
+/* For reading, and for writing objects after mca_store_begin(). */
+OstreeRepo *mca_store_repo(const McaStore *store);
+gboolean mca_store_begin(McaStore *store, GError **error);
+gboolean mca_store_flush(McaStore *store, GError **error);
+
+/* These write an object, and return its checksum. The second is for a directory that no image describes. */
+char *mca_store_write_dirmeta(McaStore *store, guint32 uid, guint32 gid, guint32 mode, GVariant *xattrs,
+                              GError **error);
+char *mca_store_write_plain_dirmeta(McaStore *store, GError **error);
+char *mca_store_write_symlink(McaStore *store, const char *target, GError **error);
+
+/* A tree with nothing but a plain root directory. */
+OstreeMutableTree *mca_store_new_tree(McaStore *store, GError **error);
+
+/* The same tree and @metadata, an a{sv}, always give the same commit. */
+char *mca_store_write_commit(McaStore *store, OstreeMutableTree *tree, GVariant *metadata, GError **error);
+
+/* The metadata of @commit. */
+GVariant *mca_store_read_metadata(McaStore *store, const char *commit, GError **error);
+
+/* The name of our ref for the @kind of thing with this digest or checksum. */
+char *mca_store_name(const char *kind, const char *digest);
+
+/* Leaves *@commit NULL if there is no ref @name. */
+gboolean mca_store_lookup(McaStore *store, const char *name, char **commit, GError **error);
+gboolean mca_store_publish(McaStore *store, const char *name, const char *commit, GError **error);
+
+/* Deletes our refs that are not in the set @needed, at once. Sets *@dropped if there were any. */
+gboolean mca_store_drop_others(McaStore *store, GHashTable *needed, gboolean *dropped, GError **error);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaStore, mca_store_unref)
