@@ -1,29 +1,17 @@
 """Fixtures that every suite shares."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import pytest
 
 from beds.agent import Agent, make_tree
+from beds.parts import need
 from beds.process import CHECKOUT
 from beds.registry import Registry
 from beds.sysroot import Sysroot, make_sysroot, remove
-
-
-def missing(what: str) -> NoReturn:
-    """CI must have every real part; elsewhere the tests that need one are skipped."""
-    if os.environ.get("CI") == "true":
-        pytest.fail(f"{what} is missing")
-    pytest.skip(f"{what} is missing; ./run test installs it or says how to")
-
-
-def need(program: str) -> None:
-    if shutil.which(program) is None:
-        missing(program)
 
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:

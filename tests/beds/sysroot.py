@@ -16,11 +16,15 @@ STATEROOT = "default"
 KERNEL_ARGUMENTS = ("root=/dev/vda", "rw")
 
 
+def unprotect(path: Path) -> None:
+    """Lets the deployments below `path`, which ostree makes immutable, be deleted."""
+    # chattr fails on every symlink, and on a file system without the flag.
+    subprocess.run(["chattr", "-R", "-f", "-i", path], stderr=subprocess.DEVNULL)
+
+
 def remove(path: Path) -> None:
-    """Deletes a directory that may hold deployments, which are immutable."""
     if path.exists():
-        # chattr complains of every symlink, and rmtree() reports what matters.
-        subprocess.run(["chattr", "-R", "-f", "-i", path], stderr=subprocess.DEVNULL)
+        unprotect(path)
         shutil.rmtree(path)
 
 
