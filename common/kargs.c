@@ -2,6 +2,8 @@
 
 #include "common/error.h"
 
+#include <string.h>
+
 GStrv
 mca_kargs_split(const char *text, GError **error)
 {
@@ -25,13 +27,25 @@ mca_kargs_split(const char *text, GError **error)
     return g_strv_builder_end(arguments);
 }
 
+/* Quotes only group, and boot loaders move them: GRUB passes a="b c" on as "a=b c". */
+static gboolean
+same_argument(const char *a, const char *b)
+{
+    for (;; a++, b++) {
+        a += strspn(a, "\"");
+        b += strspn(b, "\"");
+        if (*a != *b || *a == '\0')
+            return *a == *b;
+    }
+}
+
 /* How many of the first arguments of @wanted stand in @present, in order. Marks them in @matched. */
 static guint
 match_in_order(const char *const *present, const char *const *wanted, gboolean *matched)
 {
     guint count = 0;
     for (guint i = 0; present[i] != NULL && wanted[count] != NULL; i++) {
-        if (!g_str_equal(present[i], wanted[count]))
+        if (!same_argument(present[i], wanted[count]))
             continue;
         count++;
         if (matched != NULL)
@@ -51,7 +65,7 @@ static gboolean
 remove_last(GPtrArray *arguments, const char *argument)
 {
     for (guint i = arguments->len; i > 0; i--) {
-        if (g_strcmp0(arguments->pdata[i - 1], argument) == 0) {
+        if (same_argument(arguments->pdata[i - 1], argument)) {
             g_ptr_array_remove_index(arguments, i - 1);
             return TRUE;
         }

@@ -7,7 +7,7 @@
  */
 GStrv mca_kargs_split(const char *text, GError **error);
 
-/* Whether all of @wanted stand in @present, in that order. */
+/* Whether all of @wanted stand in @present, in that order, wherever their quotes are. */
 gboolean mca_kargs_contain(const char *const *present, const char *const *wanted);
 
 /* Returns @booted without what an earlier config @added, and with @wanted. Other arguments keep their place.
