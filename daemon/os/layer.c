@@ -152,12 +152,15 @@ add_file(Import *import, const char *path, struct archive_entry *entry, GError *
     g_file_info_set_attribute_uint32(info, G_FILE_ATTRIBUTE_UNIX_MODE,
                                      S_IFREG | (archive_entry_perm(entry) & ALLPERMS));
 
+    /* libostree closes the stream that it is given. */
+    g_autoptr(GInputStream) data = g_buffered_input_stream_new(G_INPUT_STREAM(import->tar));
+    g_filter_input_stream_set_close_base_stream(G_FILTER_INPUT_STREAM(data), FALSE);
+
     g_autoptr(GVariant) xattrs = mca_tar_entry_xattrs(entry);
     g_autoptr(GInputStream) object = NULL;
     guint64 size;
     g_autofree guchar *raw = NULL;
-    if (!ostree_raw_file_to_content_stream(G_INPUT_STREAM(import->tar), info, xattrs, &object, &size, NULL,
-                                           error) ||
+    if (!ostree_raw_file_to_content_stream(data, info, xattrs, &object, &size, NULL, error) ||
         !ostree_repo_write_content(mca_store_repo(import->store), NULL, object, size, &raw, NULL, error))
         return mca_prefix_error(error, "%s", path);
 
