@@ -124,32 +124,27 @@ native_preview(McaOs *os, const McaOsSpec *spec, McaTree *host, McaFindings *fin
     return tree;
 }
 
-/* Returns the locked sysroot with nothing staged. */
-static McaDeployments *
-lock_for_staging(McaOs *os, GError **error)
+/* Succeeds with nothing staged. */
+static gboolean
+clear_stage(McaDeployments *deployments, GError **error)
 {
-    g_autoptr(McaDeployments) deployments = lock(os, error);
-    if (deployments == NULL)
-        return NULL;
+    if (deployments->staged == NULL)
+        return TRUE;
     if (has_foreign_staged(deployments))
-        return mca_null(
-            mca_fail(error, MCA_ERROR_STAGING_FAILED,
-                     "someone else has staged a deployment of commit %.12s; reboot into it, or remove "
-                     "it with `ostree admin undeploy 0`",
-                     ostree_deployment_get_csum(deployments->staged)));
-    if (deployments->staged != NULL &&
-        (!deployments->staging->unstage(deployments->sysroot, deployments->staged, error) ||
-         !mca_deployments_reload(deployments, error)))
-        return NULL;
-    return g_steal_pointer(&deployments);
+        return mca_fail(error, MCA_ERROR_STAGING_FAILED,
+                        "someone else has staged a deployment of commit %.12s; reboot into it, or remove it "
+                        "with `ostree admin undeploy 0`",
+                        ostree_deployment_get_csum(deployments->staged));
+    return deployments->staging->unstage(deployments->sysroot, deployments->staged, error) &&
+           mca_deployments_reload(deployments, error);
 }
 
 /* Fails like preview(). */
 static McaBuild *
 build_commit(McaOs *os, const McaOsSpec *spec, McaTree *host, McaFindings *findings, GError **error)
 {
-    g_autoptr(McaDeployments) deployments = lock_for_staging(os, error);
-    if (deployments == NULL)
+    g_autoptr(McaDeployments) deployments = lock(os, error);
+    if (deployments == NULL || !clear_stage(deployments, error))
         return NULL;
     g_autoptr(McaBuild) booted = mca_origin_read(deployments->booted, error);
     if (booted == NULL)
@@ -176,8 +171,8 @@ remove_ours(McaDeployments *deployments, GError **error)
 static McaDeployment *
 stage_build(McaOs *os, const McaBuild *build, GError **error)
 {
-    g_autoptr(McaDeployments) deployments = lock_for_staging(os, error);
-    if (deployments == NULL)
+    g_autoptr(McaDeployments) deployments = lock(os, error);
+    if (deployments == NULL || !clear_stage(deployments, error))
         return NULL;
 
     McaDeployment *staged = NULL;
@@ -277,10 +272,12 @@ native_set_default(McaOs *os, const char *id, GError **error)
     if (wanted == NULL || wanted == deployments->finalized->pdata[0])
         return wanted != NULL;
 
-    /* libostree removes a staged deployment unless that heads the list. */
+    /* A staged deployment would take the next boot, and beside one libostree 2022.7 may skip the swap. */
+    wanted = clear_stage(deployments, error) ? mca_deployments_find(deployments, id, error) : NULL;
+    if (wanted == NULL)
+        return FALSE;
+
     g_autoptr(GPtrArray) order = g_ptr_array_new();
-    if (ostree_sysroot_get_staged_deployment(deployments->sysroot) != NULL)
-        g_ptr_array_add(order, deployments->staged);
     g_ptr_array_add(order, wanted);
     MCA_FOREACH (OstreeDeployment, deployment, deployments->finalized)
         if (deployment != wanted)

@@ -47,7 +47,8 @@ typedef struct {
     /* The root directory of a finalised deployment, whose /etc this process can write from now on. */
     char *(*open_for_writing)(McaOs *os, const char *id, GError **error);
 
-    /* Makes a finalised deployment the default again. */
+    /* Makes a finalised deployment the default again. Unless it is that already, this removes what we
+     * staged, and fails if someone else has staged a deployment. */
     gboolean (*set_default)(McaOs *os, const char *id, GError **error);
 
     /* Pins the booted deployment as the last verified one, and lifts our earlier pin. An admin's pins stay.
