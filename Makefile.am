@@ -13,3 +13,19 @@ check_PROGRAMS =
 include build-aux/core.am
 include build-aux/kube.am
 include build-aux/os.am
+
+bin_PROGRAMS = mcagent
+mcagent_SOURCES = daemon/main.c
+
+nodist_systemdsystemunit_DATA = units/mcagent.service units/mcagent-commit.service units/mcagent-repair.service
+presetdir = $(systemdsystemunitdir)-preset
+dist_preset_DATA = units/80-mcagent.preset
+defaultsdir = $(prefix)/lib/mcagent
+dist_defaults_DATA = units/mcagent.conf
+
+SUFFIXES = .service.in .service
+.service.in.service:
+	$(AM_V_GEN)$(MKDIR_P) units && $(SED) 's|@bindir[@]|$(bindir)|g' $< >$@
+
+EXTRA_DIST = $(nodist_systemdsystemunit_DATA:=.in)
+CLEANFILES = $(nodist_systemdsystemunit_DATA)

@@ -1,7 +1,5 @@
 #include "common/places.h"
 
-#include "common/collections.h"
-
 typedef struct {
     char *file;
     char *object;
@@ -82,12 +80,35 @@ mca_places_note(McaPlaces *places, json_t *value, guint line)
         set(places, value, (Place){places->documents->pdata[places->documents->len - 1], line});
 }
 
+static void
+move_to(McaPlaces *places, json_t *value, Document *document)
+{
+    Place *place = g_hash_table_lookup(places->values, value);
+    const char *key;
+    size_t i;
+    json_t *child;
+
+    if (place == NULL || place->document == document)
+        return;
+    place->document = document;
+    json_array_foreach (value, i, child)
+        move_to(places, child, document);
+    json_object_foreach (value, key, child)
+        move_to(places, child, document);
+}
+
 void
-mca_places_name_document(McaPlaces *places, const json_t *value, const char *object)
+mca_places_name_object(McaPlaces *places, json_t *value, const char *object)
 {
     const Place *place = find(places, value);
-    if (place != NULL)
-        mca_string_set(&place->document->object, object);
+    if (place == NULL)
+        return;
+
+    /* One document may hold a list of objects. */
+    mca_places_begin_document(places, place->document->file);
+    Document *document = places->documents->pdata[places->documents->len - 1];
+    document->object = g_strdup(object);
+    move_to(places, value, document);
 }
 
 json_t *

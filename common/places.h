@@ -14,8 +14,8 @@ void mca_places_free(McaPlaces *places);
 void mca_places_begin_document(McaPlaces *places, const char *file);
 void mca_places_note(McaPlaces *places, json_t *value, guint line);
 
-/* Names the document that @value is part of, such as "MachineConfig 50-chrony". */
-void mca_places_name_document(McaPlaces *places, const json_t *value, const char *object);
+/* Says that @value and all within it belong to @object, such as "MachineConfig 50-chrony". */
+void mca_places_name_object(McaPlaces *places, json_t *value, const char *object);
 
 /* Gives @value, which was made from @model, the place of @model. Returns @value. */
 json_t *mca_places_inherit(McaPlaces *places, json_t *value, const json_t *model);

@@ -86,7 +86,7 @@ mca_tree_resolve(McaTree *tree, const char *path, McaResolve how, GError **error
                 return mca_null(mca_fail(error, MCA_ERROR_PATH_CONFLICT,
                                          "%s is part of a loop of symbolic links; remove one of them",
                                          done->str));
-            if (!check_trusted(tree, done->str, inode, error))
+            if (how != MCA_RESOLVE_TRUSTING && !check_trusted(tree, done->str, inode, error))
                 return NULL;
             drop_last_component(done);
             if (inode->target[0] == '/')

@@ -35,6 +35,7 @@ void mca_tree_free(McaTree *tree);
 typedef enum {
     MCA_RESOLVE_PARENTS, /* a symlink at the path itself is left alone */
     MCA_RESOLVE_ALL,
+    MCA_RESOLVE_TRUSTING, /* all, whoever owns them: for reading what an admin has named */
 } McaResolve;
 
 /* Returns @path with symlinks followed inside the tree. Missing parts are kept as they are.

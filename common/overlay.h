@@ -1,0 +1,13 @@
+/* A tree with some paths replaced, in memory. */
+#pragma once
+
+#include "common/tree.h"
+
+/* @base must outlive the overlay. With NULL, the overlay starts as an empty root directory. */
+McaTree *mca_overlay_new(McaTree *base);
+
+/* Takes its own reference to @inode, which may be an absent one. */
+void mca_overlay_set(McaTree *overlay, const char *path, McaInode *inode);
+
+/* The paths that were set, sorted. The overlay owns them. */
+GPtrArray *mca_overlay_get_paths(McaTree *overlay);

@@ -1,0 +1,138 @@
+#include "common/schema.h"
+
+gboolean
+mca_reading_refuse(const McaReading *reading, McaError code, const json_t *value, const json_t *parent,
+                   const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    g_autofree char *message = g_strdup_vprintf(format, args);
+    va_end(args);
+
+    g_autofree char *place = mca_places_describe(reading->places, value, parent);
+    return mca_findings_refuse(reading->findings, code, "%s: %s", place, message);
+}
+
+void
+mca_reading_warn(const McaReading *reading, const json_t *value, const json_t *parent, const char *format,
+                 ...)
+{
+    va_list args;
+    va_start(args, format);
+    g_autofree char *message = g_strdup_vprintf(format, args);
+    va_end(args);
+
+    g_autofree char *place = mca_places_describe(reading->places, value, parent);
+    mca_findings_warn(reading->findings, "%s: %s", place, message);
+}
+
+const McaField *
+mca_schema_find(const McaField *fields, guint version, const char *name)
+{
+    for (const McaField *field = fields; field->name != NULL; field++)
+        if (g_ascii_strcasecmp(field->name, name) == 0 && version >= field->since &&
+            (field->until == 0 || version <= field->until))
+            return field;
+    return NULL;
+}
+
+typedef struct {
+    guint version;
+    const McaReading *reading;
+    GString *path;
+} Filter;
+
+static gboolean
+check_type(const Filter *filter, const json_t *value, const json_t *parent, json_type wanted)
+{
+    json_type found = json_is_false(value) ? JSON_TRUE : json_typeof(value);
+    if (found == wanted)
+        return TRUE;
+
+    const char *cure = "correct it, and check the indentation";
+    if (wanted == JSON_STRING && found != JSON_OBJECT && found != JSON_ARRAY)
+        cure = "put it in quotes";
+    else if (found == JSON_STRING && (wanted == JSON_INTEGER || wanted == JSON_TRUE))
+        cure = "write one, without quotes";
+    else if (wanted == JSON_ARRAY)
+        cure = "start each item with \"- \"";
+    return mca_reading_refuse(filter->reading, MCA_ERROR_INVALID_CONFIG, value, parent,
+                              "%s is %s, but must be %s; %s", filter->path->str,
+                              mca_json_describe_type(found), mca_json_describe_type(wanted), cure);
+}
+
+static json_t *filter_object(const Filter *filter, const McaField *fields, json_t *object);
+
+static json_t *
+filter_list(const Filter *filter, const McaField *field, json_t *list)
+{
+    json_t *result = mca_places_inherit(filter->reading->places, json_array(), list);
+    gboolean strings = field->type == MCA_FIELD_STRINGS;
+    gsize length = filter->path->len;
+    size_t i;
+    json_t *item;
+
+    json_array_foreach (list, i, item) {
+        g_string_append_printf(filter->path, "[%zu]", i);
+        if (!json_is_null(item) && check_type(filter, item, list, strings ? JSON_STRING : JSON_OBJECT))
+            json_array_append_new(result,
+                                  strings ? json_incref(item) : filter_object(filter, field->members, item));
+        g_string_truncate(filter->path, length);
+    }
+    return result;
+}
+
+/* NULL for a value that is left out. */
+static json_t *
+filter_member(const Filter *filter, const McaField *field, json_t *value, const json_t *parent)
+{
+    static const json_type types[] = {
+        [MCA_FIELD_STRING] = JSON_STRING, [MCA_FIELD_INTEGER] = JSON_INTEGER,
+        [MCA_FIELD_BOOLEAN] = JSON_TRUE,  [MCA_FIELD_OBJECT] = JSON_OBJECT,
+        [MCA_FIELD_STRINGS] = JSON_ARRAY, [MCA_FIELD_OBJECTS] = JSON_ARRAY,
+    };
+
+    if (json_is_null(value) || !check_type(filter, value, parent, types[field->type]))
+        return NULL;
+    if (!json_is_object(value) && !json_is_array(value))
+        return json_incref(value);
+
+    g_autoptr(json_t) result = json_is_object(value) ? filter_object(filter, field->members, value)
+                                                     : filter_list(filter, field, value);
+    return json_object_size(result) + json_array_size(result) > 0 ? g_steal_pointer(&result) : NULL;
+}
+
+static json_t *
+filter_object(const Filter *filter, const McaField *fields, json_t *object)
+{
+    if (fields == NULL)
+        return json_incref(object);
+
+    json_t *result = mca_places_inherit(filter->reading->places, json_object(), object);
+    gsize length = filter->path->len;
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (object, key, value) {
+        g_string_append(g_string_append(filter->path, length > 0 ? "." : ""), key);
+        const McaField *field = mca_schema_find(fields, filter->version, key);
+        json_t *member = field != NULL ? filter_member(filter, field, value, object) : NULL;
+
+        if (field == NULL)
+            mca_reading_warn(filter->reading, value, object,
+                             "unknown key %s is ignored; check its spelling, its indentation and the version",
+                             filter->path->str);
+        else if (member != NULL)
+            json_object_set_new(result, field->name, member);
+        g_string_truncate(filter->path, length);
+    }
+    return result;
+}
+
+json_t *
+mca_schema_filter(const McaField *fields, guint version, json_t *object, const char *path,
+                  const McaReading *reading)
+{
+    g_autoptr(GString) at = g_string_new(path);
+    return filter_object(&(Filter){version, reading, at}, fields, object);
+}

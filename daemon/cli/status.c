@@ -1,0 +1,19 @@
+/* mcagent status. It reads one file that anyone may read, and writes nothing. */
+#include "daemon/cli/cli.h"
+#include "daemon/cli/print.h"
+#include "daemon/host/state-dir.h"
+
+int
+mca_command_status(const McaInvocation *invocation)
+{
+    McaDisk *disk = invocation->source.host->disk;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(McaState) state = mca_state_load(disk, &error);
+    if (state == NULL)
+        return mca_cli_fail(&invocation->flags, error);
+
+    if (mca_state_dir_has(disk, MCA_FILE_PAUSED))
+        mca_findings_warn(state->findings, "updates are paused until `mcagent resume`");
+    mca_print_state(state, MCA_VIEW_STATUS, NULL, invocation->flags.json);
+    return MCA_EXIT_SUCCESS;
+}

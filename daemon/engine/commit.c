@@ -1,0 +1,207 @@
+/* The phases that change the host, commit and activate, and their recovery after an interruption. */
+#include "common/collections.h"
+#include "daemon/engine/pass.h"
+#include "daemon/host/journal.h"
+#include "daemon/host/state-dir.h"
+#include "daemon/host/systemd.h"
+
+static gboolean
+fail_commit(McaPass *pass, GError **error)
+{
+    mca_classify_error(error, MCA_ERROR_COMMIT_FAILED);
+    return mca_pass_go_back(pass, *error, MCA_HOLD_NOTHING);
+}
+
+/* Back to before the commit, with nothing of it left. The drain stays, for the next try. */
+static gboolean
+plan_again(McaPass *pass)
+{
+    g_autoptr(GError) error = NULL;
+    McaOs *os = pass->host->os;
+
+    if ((pass->state->deployment != NULL && !os->class->unstage(os, &error)) ||
+        !mca_journal_undo(pass->host->disk, pass->state->deployment != NULL ? MCA_UNDO_VAR : MCA_UNDO_ALL,
+                          &error))
+        return mca_pass_stall(pass, error);
+    g_clear_pointer(&pass->state->deployment, g_free);
+    g_clear_pointer(&pass->plan, mca_plan_free);
+    return mca_pass_enter(pass, MCA_PHASE_PLAN);
+}
+
+gboolean
+mca_pass_begin_commit(McaPass *pass)
+{
+    McaState *state = pass->state;
+    McaDisk *disk = pass->host->disk;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(McaPlan) plan = g_steal_pointer(&pass->plan);
+    g_autoptr(GBytes) config = mca_config_serialize(pass->request->target->config);
+
+    /* A journal that outlived its update must not be taken for this one's. */
+    if (!mca_journal_drop(disk, &error) ||
+        !mca_state_dir_write(disk, MCA_FILE_TARGET, config, 0600, &error)) {
+        mca_findings_add_error(state->findings, error);
+        mca_pass_finish(pass);
+        return FALSE;
+    }
+
+    mca_string_set(&state->boot_id, pass->host->boot_id);
+    if (!mca_pass_enter(pass, MCA_PHASE_COMMIT))
+        return FALSE;
+    if (state->deployment != NULL)
+        return TRUE;
+
+    if (!mca_journal_commit(disk, plan->steps, &error))
+        return fail_commit(pass, &error);
+    return mca_pass_enter(pass, MCA_PHASE_ACTIVATE);
+}
+
+/* Plans once more, on the files as ostree has merged them, and writes the difference. */
+static gboolean
+write_to_deployment(McaPass *pass, GError **error)
+{
+    McaHost *host = pass->host;
+    const McaTarget *target = mca_pass_get_target(pass, error);
+    g_autofree char *root =
+        target != NULL ? host->os->class->open_for_writing(host->os, pass->state->deployment, error) : NULL;
+    g_autoptr(McaDisk) disk = root != NULL ? mca_disk_open(root, host->var, error) : NULL;
+    if (disk == NULL || !mca_journal_undo(disk, MCA_UNDO_ALL, error))
+        return FALSE;
+
+    /* Which arguments are the agent's own shows only against those from before. */
+    g_autoptr(McaOsSpec) before = mca_os_spec_new();
+    g_strfreev(before->kargs);
+    before->kargs = g_strdupv(pass->state->previous_kargs);
+
+    McaFacts facts = mca_host_get_facts(host, disk, &(McaDeployment){.spec = before});
+    facts.new_deployment = TRUE;
+    g_autoptr(McaPlan) plan = mca_plan_new(target, &facts);
+    if (!mca_findings_ok(plan->findings)) {
+        g_propagate_error(error, g_error_copy(plan->findings->problems->pdata[0]));
+        return FALSE;
+    }
+    return mca_journal_commit(disk, plan->steps, error);
+}
+
+static gboolean
+commit_to_deployment(McaPass *pass)
+{
+    g_autoptr(GError) error = NULL;
+
+    /* If this boot is already the new deployment's, it began on the wrong files, and another must follow. */
+    pass->state->activated = mca_pass_has_rebooted(pass);
+    if (!write_to_deployment(pass, &error))
+        return fail_commit(pass, &error);
+    mca_string_set(&pass->state->boot_id, pass->host->boot_id);
+    return mca_pass_enter(pass, MCA_PHASE_ACTIVATE);
+}
+
+/* The transaction itself runs at shutdown, once ostree has finalised the deployment. */
+static gboolean
+arm_and_reboot(McaPass *pass)
+{
+    g_autoptr(GError) error = NULL;
+    McaOs *os = pass->host->os;
+
+    if (pass->host->root == NULL && !mca_systemd_start(MCA_COMMIT_UNIT, &error)) {
+        mca_classify_error(&error, MCA_ERROR_AGENT_MISSING);
+        return mca_pass_go_back(pass, error, MCA_HOLD_TARGET);
+    }
+    if (!os->class->unlock(os, pass->state->deployment, &error))
+        return fail_commit(pass, &error);
+    return mca_pass_reboot(pass);
+}
+
+static gboolean
+resume_in_place(McaPass *pass)
+{
+    /* A boot that found half a transaction has started on a mixture, and must be repeated. */
+    gboolean repeat_boot =
+        pass->options.occasion == MCA_OCCASION_BOOT && mca_state_dir_has(pass->host->disk, MCA_FILE_JOURNAL);
+
+    if (!plan_again(pass))
+        return FALSE;
+    return repeat_boot ? mca_pass_reboot(pass) : TRUE;
+}
+
+static gboolean
+resume_unfinalised(McaPass *pass)
+{
+    if (pass->state->reboots < MCA_MAX_REBOOTS)
+        return plan_again(pass);
+
+    g_autoptr(GError) error = NULL;
+    mca_fail(&error, MCA_ERROR_REBOOT_FAILED,
+             "after %u reboots the new deployment was still not finalised; see `journalctl -b -1 -u "
+             "ostree-finalize-staged`",
+             pass->state->reboots);
+    return mca_pass_go_back(pass, error, MCA_HOLD_TARGET);
+}
+
+gboolean
+mca_phase_commit(McaPass *pass)
+{
+    const McaState *state = pass->state;
+    gboolean shutting_down = pass->options.occasion == MCA_OCCASION_SHUTDOWN;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(McaOsStatus) os = NULL;
+
+    if (state->deployment == NULL)
+        return resume_in_place(pass);
+    if (!mca_pass_query_os(pass, &os, &error))
+        return mca_pass_stall(pass, error);
+
+    gboolean booted = g_str_equal(os->booted->id, state->deployment);
+    gboolean finalised = g_strcmp0(os->default_id, state->deployment) == 0;
+    if (booted || (finalised && !mca_pass_has_rebooted(pass)))
+        return commit_to_deployment(pass);
+    if (shutting_down)
+        return FALSE;
+    if (finalised)
+        return mca_pass_enter(pass, MCA_PHASE_ACTIVATE);
+    if (os->staged == NULL || !g_str_equal(os->staged->id, state->deployment))
+        return resume_unfinalised(pass);
+    return mca_pass_is_superseded(pass) ? plan_again(pass) : arm_and_reboot(pass);
+}
+
+/* The boot loader may have fallen back, or an admin chosen the old entry. /var then holds the new files
+ * already. */
+static gboolean
+check_booted_deployment(McaPass *pass)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(McaOsStatus) os = NULL;
+
+    if (!mca_pass_query_os(pass, &os, &error))
+        return mca_pass_stall(pass, error);
+    if (pass->state->deployment == NULL || g_str_equal(os->booted->id, pass->state->deployment)) {
+        pass->state->activated = TRUE;
+        return mca_pass_enter(pass, MCA_PHASE_VERIFY);
+    }
+
+    pass->state->activated = FALSE;
+    mca_fail(&error, MCA_ERROR_VERIFICATION_FAILED,
+             "the host did not boot the deployment of %s; see its console for why",
+             pass->state->desired.config);
+    return mca_pass_go_back(pass, error, MCA_HOLD_OS);
+}
+
+gboolean
+mca_phase_activate(McaPass *pass)
+{
+    McaState *state = pass->state;
+    g_autoptr(GError) error = NULL;
+
+    if (pass->options.occasion == MCA_OCCASION_SHUTDOWN)
+        return FALSE;
+    if (mca_pass_has_rebooted(pass))
+        return check_booted_deployment(pass);
+    if (mca_actions_have(state->actions, MCA_ACTION_REBOOT))
+        return state->deployment == NULL && mca_pass_is_superseded(pass) ? plan_again(pass)
+                                                                         : mca_pass_reboot(pass);
+
+    state->activated = TRUE;
+    if (pass->host->root == NULL && !mca_systemd_run_actions(state->actions, &error))
+        return mca_pass_go_back(pass, error, MCA_HOLD_TARGET);
+    return mca_pass_enter(pass, MCA_PHASE_VERIFY);
+}

@@ -1,0 +1,225 @@
+#include "daemon/engine/engine.h"
+
+#include "common/collections.h"
+#include "common/paths.h"
+#include "daemon/engine/pass.h"
+#include "daemon/engine/planning.h"
+#include "daemon/host/state-dir.h"
+
+McaRequest *
+mca_request_new(void)
+{
+    McaRequest *request = g_new0(McaRequest, 1);
+    request->findings = mca_findings_new();
+    return request;
+}
+
+void
+mca_request_free(McaRequest *request)
+{
+    g_clear_pointer(&request->target, mca_target_free);
+    mca_findings_free(request->findings);
+    g_free(request->name);
+    g_free(request);
+}
+
+static void
+announce(const McaPass *pass)
+{
+    if (pass->options.progress != NULL)
+        pass->options.progress(pass->state, pass->options.progress_data);
+}
+
+/* A refusal must leave no trace, so on a host that has no lock file yet the lock is taken at the first write.
+ */
+static gboolean
+lock_late(McaPass *pass, GError **error)
+{
+    if (pass->lock >= 0)
+        return TRUE;
+
+    g_auto(McaFd) lock = mca_state_dir_lock(pass->host->disk, MCA_FILE_LOCK, error);
+    if (lock < 0)
+        return FALSE;
+    if (mca_state_dir_has(pass->host->disk, MCA_FILE_STATE))
+        return mca_fail(error, MCA_ERROR_BUSY, "another mcagent has just changed the host; run this again");
+    pass->lock = mca_fd_steal(&lock);
+    return TRUE;
+}
+
+gboolean
+mca_pass_enter(McaPass *pass, McaPhase phase)
+{
+    g_autoptr(GError) error = NULL;
+    McaPhase before = pass->state->phase;
+
+    pass->state->phase = phase;
+    g_autoptr(GBytes) bytes = mca_state_serialize(pass->state);
+    if (g_bytes_equal(bytes, pass->saved))
+        return TRUE;
+
+    if (!lock_late(pass, &error) ||
+        !mca_state_dir_write(pass->host->disk, MCA_FILE_STATE, bytes, 0644, &error)) {
+        pass->state->phase = before;
+        return mca_findings_add_error(pass->state->findings, error);
+    }
+    g_bytes_unref(pass->saved);
+    pass->saved = g_steal_pointer(&bytes);
+    announce(pass);
+    return TRUE;
+}
+
+gboolean
+mca_pass_stall(McaPass *pass, const GError *error)
+{
+    mca_findings_add_error(pass->state->findings, error);
+    mca_pass_enter(pass, pass->state->phase);
+    return FALSE;
+}
+
+gboolean
+mca_pass_finish(McaPass *pass)
+{
+    g_autoptr(GError) error = NULL;
+    McaState *state = pass->state;
+    McaOs *os = pass->host->os;
+
+    /* A pass that was killed may have staged before it could say so. */
+    if (os != NULL && state->phase >= MCA_PHASE_PREPARE && !os->class->unstage(os, &error))
+        mca_findings_add_error(state->findings, error);
+
+    g_clear_pointer(&state->deployment, g_free);
+    g_clear_pointer(&state->previous_deployment, g_free);
+    g_clear_pointer(&state->boot_id, g_free);
+    g_strfreev(state->previous_kargs);
+    state->previous_kargs = g_new0(char *, 1);
+    state->drain = state->activated = FALSE;
+
+    /* The caller of this pass is still told what was done, or would have been. */
+    g_autoptr(GPtrArray) changes = g_steal_pointer(&state->changes);
+    g_autoptr(GPtrArray) actions = g_steal_pointer(&state->actions);
+    state->changes = mca_changes_new();
+    state->actions = mca_actions_new();
+    gboolean stored = mca_pass_enter(pass, MCA_PHASE_IDLE);
+    mca_state_set_work(state, changes, actions);
+    return stored;
+}
+
+void
+mca_pass_set_findings(McaPass *pass, const McaFindings *first, const McaFindings *second)
+{
+    McaFindings *findings = mca_findings_new();
+    if (first != NULL)
+        mca_findings_add_all(findings, first);
+    if (second != NULL)
+        mca_findings_add_all(findings, second);
+    mca_findings_free(pass->state->findings);
+    pass->state->findings = findings;
+}
+
+gboolean
+mca_pass_has_rebooted(const McaPass *pass)
+{
+    return g_strcmp0(pass->state->boot_id, pass->host->boot_id) != 0;
+}
+
+gboolean
+mca_pass_is_superseded(const McaPass *pass)
+{
+    return pass->request != NULL && pass->target_key != NULL &&
+           g_strcmp0(pass->target_key, pass->state->target_key) != 0;
+}
+
+const McaTarget *
+mca_pass_get_target(McaPass *pass, GError **error)
+{
+    if (pass->request != NULL && pass->target_key != NULL && !mca_pass_is_superseded(pass))
+        return pass->request->target;
+
+    g_autoptr(GBytes) bytes = NULL;
+    g_autoptr(McaFindings) findings = mca_findings_new();
+    if (!mca_state_dir_read(pass->host->disk, MCA_FILE_TARGET, &bytes, error))
+        return NULL;
+    McaConfig *config =
+        bytes != NULL ? mca_config_parse(bytes, MCA_STATE_DIR "/" MCA_FILE_TARGET, findings) : NULL;
+    if (config == NULL)
+        return mca_null(mca_fail(error, MCA_ERROR_STATE_UNREADABLE,
+                                 MCA_STATE_DIR "/" MCA_FILE_TARGET
+                                               " is missing or damaged, so the update cannot be finished"));
+
+    g_clear_pointer(&pass->stored, mca_target_free);
+    return pass->stored = mca_target_new(config, pass->state->desired.layered_image);
+}
+
+gboolean
+mca_pass_query_os(McaPass *pass, McaOsStatus **status, GError **error)
+{
+    McaOs *os = pass->host->os;
+    if (os != NULL)
+        return (*status = os->class->query(os, error)) != NULL;
+    if (pass->state->deployment != NULL && pass->state->phase >= MCA_PHASE_COMMIT)
+        return mca_fail(error, MCA_ERROR_OS_BACKEND_UNAVAILABLE,
+                        "the update under way has a deployment; run with the --os-backend that began it");
+    return TRUE;
+}
+
+static gboolean
+run_phase(McaPass *pass)
+{
+    static gboolean (*const phases[])(McaPass *) = {
+        [MCA_PHASE_IDLE] = mca_phase_plan,         [MCA_PHASE_PLAN] = mca_phase_plan,
+        [MCA_PHASE_PREPARE] = mca_phase_prepare,   [MCA_PHASE_WAIT] = mca_phase_wait,
+        [MCA_PHASE_DRAIN] = mca_phase_drain,       [MCA_PHASE_COMMIT] = mca_phase_commit,
+        [MCA_PHASE_ACTIVATE] = mca_phase_activate, [MCA_PHASE_VERIFY] = mca_phase_verify,
+        [MCA_PHASE_REVERT] = mca_phase_revert,
+    };
+    McaPhase phase = pass->state->phase;
+
+    /* Up to the commit nothing has changed, so each pass plans afresh, for whatever is wanted by now. */
+    if (phase < MCA_PHASE_COMMIT && pass->request == NULL)
+        return FALSE;
+    if (phase < MCA_PHASE_COMMIT && pass->plan == NULL)
+        phase = MCA_PHASE_PLAN;
+    return phases[phase](pass);
+}
+
+static McaState *
+lock_and_load(McaPass *pass, GError **error)
+{
+    McaDisk *disk = pass->host->disk;
+
+    if ((mca_state_dir_has(disk, MCA_FILE_LOCK) || mca_state_dir_has(disk, MCA_FILE_STATE)) &&
+        (pass->lock = mca_state_dir_lock(disk, MCA_FILE_LOCK, error)) < 0)
+        return NULL;
+    return mca_state_load(disk, error);
+}
+
+McaState *
+mca_engine_run(McaHost *host, const McaRequest *request, const McaEngineOptions *options)
+{
+    g_autoptr(GError) error = NULL;
+    McaPass pass = {host, request, *options, .lock = -1};
+
+    pass.state = lock_and_load(&pass, &error);
+    if (pass.state == NULL) {
+        mca_fd_close(pass.lock);
+        return mca_state_new_failed(error);
+    }
+
+    pass.saved = mca_state_serialize(pass.state);
+    if (request != NULL && request->target != NULL)
+        pass.target_key = mca_planning_get_target_key(request->target);
+    while (run_phase(&pass))
+        continue;
+
+    /* An update that waits for its reboot goes on, but what is wrong with the source must not go unsaid. */
+    if (pass.request != NULL && pass.state->phase >= MCA_PHASE_COMMIT)
+        mca_findings_add_all(pass.state->findings, pass.request->findings);
+
+    g_clear_pointer(&pass.plan, mca_plan_free);
+    g_clear_pointer(&pass.stored, mca_target_free);
+    g_bytes_unref(pass.saved);
+    g_free(pass.target_key);
+    mca_fd_close(pass.lock);
+    return pass.state;
+}

@@ -1,0 +1,72 @@
+/* One pass of the engine, shared by the files of this directory. Each phase is a function. */
+#pragma once
+
+#include "daemon/engine/engine.h"
+
+/* For one target. The way back may add to it, since it must be possible after the last try. */
+#define MCA_MAX_REBOOTS 3
+#define MCA_MAX_REBOOTS_WITH_WAY_BACK 5
+
+#define MCA_COMMIT_UNIT "mcagent-commit.service"
+
+typedef struct {
+    McaHost *host;
+    const McaRequest *request; /* NULL if there is none, or once it has had its answer */
+    McaEngineOptions options;
+    McaState *state;
+    char *target_key;  /* the request's, or NULL */
+    McaPlan *plan;     /* for the request, on the host as it is */
+    McaTarget *stored; /* the target of the update under way, if it had to be read back */
+    GBytes *saved;     /* the state as it is on disk */
+    int lock;
+} McaPass;
+
+/* A phase returns whether the pass goes on, with whatever phase the state then has. */
+gboolean mca_phase_plan(McaPass *pass);
+gboolean mca_phase_prepare(McaPass *pass);
+gboolean mca_phase_wait(McaPass *pass);
+gboolean mca_phase_drain(McaPass *pass);
+gboolean mca_phase_commit(McaPass *pass);
+gboolean mca_phase_activate(McaPass *pass);
+gboolean mca_phase_verify(McaPass *pass);
+gboolean mca_phase_revert(McaPass *pass);
+
+/* The first half of the commit phase, which only the pass that made the plan runs. */
+gboolean mca_pass_begin_commit(McaPass *pass);
+
+/* Stores the state in @phase. On failure the problem is in the state, and the pass must stop. */
+gboolean mca_pass_enter(McaPass *pass, McaPhase phase);
+
+/* Adds a problem and stays in the phase, for a later pass to try again. Returns FALSE. */
+gboolean mca_pass_stall(McaPass *pass, const GError *error);
+
+/* Ends the update, with the findings that the state has: unstages, and gives the node back. */
+gboolean mca_pass_finish(McaPass *pass);
+
+typedef enum {
+    MCA_HOLD_NOTHING,
+    MCA_HOLD_TARGET,
+    MCA_HOLD_OS, /* any target with this image, kernel, extensions and arguments */
+} McaHold;
+
+/* Adds @error, unless it is NULL, and enters the revert phase. */
+gboolean mca_pass_go_back(McaPass *pass, const GError *error, McaHold hold);
+
+/* Asks for a reboot, counted, or leaves it to the admin. The pass goes on only under --root, or to give up.
+ */
+gboolean mca_pass_reboot(McaPass *pass);
+
+/* Whether the host has booted since the state's boot id was taken. */
+gboolean mca_pass_has_rebooted(const McaPass *pass);
+
+/* Whether the source now wants something other than the update under way. */
+gboolean mca_pass_is_superseded(const McaPass *pass);
+
+/* The target of the update under way. */
+const McaTarget *mca_pass_get_target(McaPass *pass, GError **error);
+
+/* Leaves *@status NULL on a host with no OS back end. */
+gboolean mca_pass_query_os(McaPass *pass, McaOsStatus **status, GError **error);
+
+/* Replaces the state's findings with copies of those given, of which either may be NULL. */
+void mca_pass_set_findings(McaPass *pass, const McaFindings *first, const McaFindings *second);

@@ -1,0 +1,217 @@
+/* The phases before the commit: plan, prepare, wait and drain. They change nothing that a workload can see.
+ */
+#include "common/collections.h"
+#include "daemon/engine/pass.h"
+#include "daemon/engine/planning.h"
+#include "daemon/host/state-dir.h"
+
+/* The answer to a request that comes to nothing. */
+static gboolean
+give_up(McaPass *pass)
+{
+    /* To an admin at a terminal a refusal is an exit status. The host stays byte for byte as it was. */
+    gboolean silent =
+        !pass->options.supervised && pass->plan == NULL && !mca_findings_ok(pass->state->findings);
+    if (!silent)
+        mca_pass_finish(pass);
+    return FALSE;
+}
+
+static void
+check_drift(McaPass *pass, McaPlan *plan)
+{
+    const McaState *state = pass->state;
+    if (pass->options.repair_drift || mca_plan_changes_os(plan) ||
+        g_strcmp0(state->current.config, state->desired.config) != 0 ||
+        g_strcmp0(state->current.layered_image, state->desired.layered_image) != 0)
+        return;
+
+    MCA_FOREACH (const McaChange, change, plan->changes)
+        mca_findings_refuse(plan->findings, MCA_ERROR_CONFIG_DRIFT,
+                            "%s %s differs from %s (%s); put it right, or run `mcagent --once --apply`",
+                            mca_kind_names[change->kind], change->name, state->current.config,
+                            change->detail != NULL ? change->detail : "missing");
+}
+
+static void
+lift_hold(McaState *state)
+{
+    g_clear_pointer(&state->held_key, g_free);
+    g_clear_pointer(&state->held_os_key, g_free);
+    g_clear_pointer(&state->held_reason, g_free);
+    state->reboots = 0;
+}
+
+/* A new target starts from nothing. A retry keeps its count, its deployment, its drain, and until it is past
+ * the prepare phase also its problems, so that they do not flicker. */
+static void
+take_target(McaPass *pass)
+{
+    McaState *state = pass->state;
+
+    if (state->held_key != NULL)
+        lift_hold(state);
+    if (!mca_pass_is_superseded(pass))
+        return;
+
+    g_free(state->os_key);
+    state->os_key = mca_planning_get_os_key(pass->request->target);
+    mca_string_set(&state->target_key, pass->target_key);
+    g_clear_pointer(&state->deployment, g_free);
+    state->reboots = 0;
+    state->drain = FALSE;
+    mca_pass_set_findings(pass, NULL, NULL);
+}
+
+gboolean
+mca_phase_plan(McaPass *pass)
+{
+    const McaRequest *request = pass->request;
+    McaState *state = pass->state;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(McaOsStatus) os = NULL;
+
+    mca_planning_note_request(state, request);
+    if (request->target == NULL || !mca_pass_query_os(pass, &os, &error)) {
+        mca_pass_set_findings(pass, request->findings, NULL);
+        if (error != NULL)
+            mca_findings_add_error(state->findings, error);
+        return give_up(pass);
+    }
+
+    g_autoptr(McaPlan) plan =
+        mca_planning_plan(pass->host, os != NULL ? os->booted : NULL, request->target, state);
+    if (!mca_plan_is_empty(plan)) {
+        mca_planning_check_hold(pass->host, state, request->target, plan->findings);
+        check_drift(pass, plan);
+    }
+    mca_state_set_work(state, plan->changes, plan->actions);
+    if (!mca_findings_ok(plan->findings)) {
+        mca_pass_set_findings(pass, request->findings, plan->findings);
+        return give_up(pass);
+    }
+
+    gboolean settled =
+        state->phase == MCA_PHASE_IDLE && mca_findings_ok(state->findings) && !mca_pass_is_superseded(pass);
+    take_target(pass);
+    if (mca_plan_is_empty(plan)) {
+        mca_pass_set_findings(pass, request->findings, plan->findings);
+        return settled && !pass->options.supervised ? FALSE : give_up(pass);
+    }
+
+    /* The request for another try is used up only once the hold is gone from the disk. */
+    pass->plan = g_steal_pointer(&plan);
+    if (!mca_pass_enter(pass, MAX(state->phase, MCA_PHASE_PREPARE)))
+        return FALSE;
+    if (mca_state_dir_has(pass->host->disk, MCA_FILE_RETRY) &&
+        !mca_state_dir_remove(pass->host->disk, MCA_FILE_RETRY, &error))
+        return mca_pass_stall(pass, error);
+    state->phase = MCA_PHASE_PREPARE;
+    return TRUE;
+}
+
+/* Whether an earlier pass has staged just this, over the deployment that is still booted. */
+static gboolean
+is_staged(const McaPass *pass, const McaOsStatus *os)
+{
+    return os->staged != NULL && g_strcmp0(os->staged->id, pass->state->deployment) == 0 &&
+           g_strcmp0(os->booted->id, pass->state->previous_deployment) == 0;
+}
+
+/* An update that reboots gets its own deployment, even of the same commit, so that the booted one is a way
+ * back that needs no agent. It is locked, so that an unplanned reboot cannot start the new OS on the old
+ * files. */
+static gboolean
+stage(McaPass *pass, McaFindings *findings)
+{
+    McaState *state = pass->state;
+    McaOs *os = pass->host->os;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(McaOsStatus) status = os->class->query(os, &error);
+    if (status == NULL)
+        return mca_findings_add_error(findings, error);
+
+    if (!is_staged(pass, status)) {
+        if (!mca_pass_enter(pass, MCA_PHASE_PREPARE))
+            return FALSE;
+        /* Registry settings that arrive with this config already count for its pull. */
+        g_autoptr(McaDeployment) staged =
+            os->class->stage_locked(os, pass->plan->os, pass->plan->result, findings);
+        if (staged == NULL)
+            return FALSE;
+        mca_string_set(&state->deployment, staged->id);
+        mca_string_set(&state->previous_deployment, status->booted->id);
+        g_strfreev(state->previous_kargs);
+        state->previous_kargs = g_strdupv(status->booted->spec->kargs);
+        if (state->desired.stream == NULL)
+            mca_string_set(&state->desired.stream, staged->spec->stream);
+    }
+
+    McaTree *image = os->class->open_image(os, state->deployment, &error);
+    if (image == NULL)
+        return mca_findings_add_error(findings, error);
+
+    g_autoptr(McaPlan) plan =
+        mca_planning_plan_on_image(pass->host, status->booted, pass->request->target, image);
+    mca_findings_add_all(findings, plan->findings);
+    mca_state_set_work(state, plan->changes, pass->plan->actions);
+    return mca_findings_ok(findings);
+}
+
+static gboolean
+prepare_in_place(McaPass *pass, McaFindings *findings)
+{
+    g_autoptr(GError) error = NULL;
+    McaOs *os = pass->host->os;
+
+    mca_findings_add_all(findings, pass->plan->findings);
+    g_clear_pointer(&pass->state->deployment, g_free);
+    return os == NULL || os->class->unstage(os, &error) || mca_findings_add_error(findings, error);
+}
+
+gboolean
+mca_phase_prepare(McaPass *pass)
+{
+    g_autoptr(McaFindings) findings = mca_findings_new();
+    gboolean own_deployment =
+        pass->host->os != NULL && mca_actions_have(pass->plan->actions, MCA_ACTION_REBOOT);
+    gboolean ready = own_deployment ? stage(pass, findings) : prepare_in_place(pass, findings);
+
+    /* With no problem here, the state could not be stored, and says so itself. */
+    if (!ready && mca_findings_ok(findings))
+        return FALSE;
+    mca_pass_set_findings(pass, pass->request->findings, findings);
+    if (!ready)
+        return give_up(pass);
+
+    pass->state->phase = MCA_PHASE_WAIT;
+    return TRUE;
+}
+
+gboolean
+mca_phase_wait(McaPass *pass)
+{
+    if (!mca_state_dir_has(pass->host->disk, MCA_FILE_PAUSED)) {
+        pass->state->phase = MCA_PHASE_DRAIN;
+        return TRUE;
+    }
+
+    pass->state->drain = FALSE;
+    mca_pass_enter(pass, MCA_PHASE_WAIT);
+    return FALSE;
+}
+
+gboolean
+mca_phase_drain(McaPass *pass)
+{
+    McaState *state = pass->state;
+    gboolean asked = state->drain;
+
+    state->drain = mca_actions_have(state->actions, MCA_ACTION_DRAIN);
+    gboolean drained = asked && g_strcmp0(pass->options.drained_for, state->desired.config) == 0;
+    if (!state->drain || !pass->options.supervised || drained)
+        return mca_pass_begin_commit(pass);
+
+    mca_pass_enter(pass, MCA_PHASE_DRAIN);
+    return FALSE;
+}

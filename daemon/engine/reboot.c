@@ -1,0 +1,60 @@
+/* Rebooting, and what stands for it under --root. */
+#include "daemon/engine/pass.h"
+#include "daemon/host/systemd.h"
+
+/* ostree's finalisation, our shutdown unit, and the boot. The pass then does the rest as it would after a
+ * boot. */
+static gboolean
+pretend(McaPass *pass)
+{
+    g_autoptr(GError) error = NULL;
+    McaOs *os = pass->host->os;
+
+    if (pass->state->phase == MCA_PHASE_COMMIT) {
+        if (!os->class->finalize(os, &error)) {
+            mca_classify_error(&error, MCA_ERROR_STAGING_FAILED);
+            return mca_pass_go_back(pass, error, MCA_HOLD_NOTHING);
+        }
+
+        McaOccasion occasion = pass->options.occasion;
+        pass->options.occasion = MCA_OCCASION_SHUTDOWN;
+        gboolean go_on = mca_phase_commit(pass);
+        pass->options.occasion = occasion;
+        if (!go_on)
+            return FALSE;
+    }
+    return mca_host_pretend_boot(pass->host, &error) || mca_pass_stall(pass, error);
+}
+
+gboolean
+mca_pass_reboot(McaPass *pass)
+{
+    McaState *state = pass->state;
+    g_autoptr(GError) error = NULL;
+
+    if (!pass->options.reboot)
+        return FALSE;
+    if (pass->host->root != NULL)
+        return pretend(pass);
+
+    gboolean forward = state->phase == MCA_PHASE_COMMIT || state->phase == MCA_PHASE_ACTIVATE;
+    if (state->reboots >= (forward ? MCA_MAX_REBOOTS : MCA_MAX_REBOOTS_WITH_WAY_BACK)) {
+        mca_fail(&error, MCA_ERROR_REBOOT_FAILED,
+                 "%u reboots were asked for, and no more are; see `systemctl list-jobs`, and reboot by hand",
+                 state->reboots);
+        return forward ? mca_pass_go_back(pass, error, MCA_HOLD_TARGET) : mca_pass_stall(pass, error);
+    }
+
+    state->reboots++;
+    if (!mca_pass_enter(pass, state->phase))
+        return FALSE;
+    if (pass->options.occasion == MCA_OCCASION_BOOT ? mca_systemd_reboot_early(&error)
+                                                    : mca_systemd_reboot(&error)) {
+        state->going_down = TRUE;
+        return FALSE;
+    }
+
+    mca_prefix_error(&error, "asking for a reboot");
+    mca_classify_error(&error, MCA_ERROR_REBOOT_FAILED);
+    return mca_pass_stall(pass, error);
+}

@@ -1,0 +1,255 @@
+#include "daemon/engine/state.h"
+
+#include "common/collections.h"
+#include "common/paths.h"
+#include "daemon/host/state-dir.h"
+
+#define FORMAT_VERSION 1
+#define MAX_STORED_CHANGES 200
+
+const char *const mca_phase_names[] = {"idle",   "plan",     "prepare", "wait",   "drain",
+                                       "commit", "activate", "verify",  "revert", NULL};
+
+/* The engine's own strings, by their keys in the stored form. */
+static const struct {
+    const char *key;
+    glong offset;
+} strings[] = {
+    {"targetKey", G_STRUCT_OFFSET(McaState, target_key)},
+    {"osKey", G_STRUCT_OFFSET(McaState, os_key)},
+    {"bootId", G_STRUCT_OFFSET(McaState, boot_id)},
+    {"deployment", G_STRUCT_OFFSET(McaState, deployment)},
+    {"previousDeployment", G_STRUCT_OFFSET(McaState, previous_deployment)},
+    {"heldKey", G_STRUCT_OFFSET(McaState, held_key)},
+    {"heldOsKey", G_STRUCT_OFFSET(McaState, held_os_key)},
+    {"heldReason", G_STRUCT_OFFSET(McaState, held_reason)},
+};
+
+McaState *
+mca_state_new(void)
+{
+    McaState *state = g_new0(McaState, 1);
+    state->findings = mca_findings_new();
+    state->changes = mca_changes_new();
+    state->actions = mca_actions_new();
+    state->previous_kargs = g_new0(char *, 1);
+    return state;
+}
+
+McaState *
+mca_state_new_failed(const GError *error)
+{
+    McaState *state = mca_state_new();
+    mca_findings_add_error(state->findings, error);
+    return state;
+}
+
+void
+mca_state_set_work(McaState *state, GPtrArray *changes, GPtrArray *actions)
+{
+    g_ptr_array_ref(changes);
+    g_ptr_array_ref(actions);
+    g_ptr_array_unref(state->changes);
+    g_ptr_array_unref(state->actions);
+    state->changes = changes;
+    state->actions = actions;
+}
+
+void
+mca_identity_set(McaIdentity *identity, const McaIdentity *value)
+{
+    mca_string_set(&identity->config, value->config);
+    mca_string_set(&identity->image, value->image);
+    mca_string_set(&identity->stream, value->stream);
+    mca_string_set(&identity->layered_image, value->layered_image);
+}
+
+void
+mca_state_free(McaState *state)
+{
+    mca_identity_set(&state->current, &(McaIdentity){0});
+    mca_identity_set(&state->desired, &(McaIdentity){0});
+    mca_findings_free(state->findings);
+    g_ptr_array_unref(state->changes);
+    g_ptr_array_unref(state->actions);
+    g_strfreev(state->previous_kargs);
+    for (gsize i = 0; i < G_N_ELEMENTS(strings); i++)
+        g_free(G_STRUCT_MEMBER(char *, state, strings[i].offset));
+    g_free(state);
+}
+
+const char *
+mca_state_get_name(const McaState *state)
+{
+    MCA_FOREACH (const GError, problem, state->findings->problems)
+        if (mca_error_is_irreconcilable(problem))
+            return "Unreconcilable";
+    if (!mca_findings_ok(state->findings))
+        return "Degraded";
+    return state->phase == MCA_PHASE_IDLE ? "Done" : "Working";
+}
+
+char *
+mca_state_get_reason(const McaState *state)
+{
+    GString *reason = g_string_new(NULL);
+    MCA_FOREACH (const GError, problem, state->findings->problems)
+        g_string_append_printf(reason, "%s%s: %s", reason->len > 0 ? " | " : "", mca_error_name(problem),
+                               problem->message);
+    return g_string_free(reason, reason->len == 0);
+}
+
+/* Names and details may come from the disk, where nothing has to be UTF-8. */
+static json_t *
+encode_text(const char *text)
+{
+    g_autofree char *valid = text != NULL ? g_utf8_make_valid(text, -1) : NULL;
+    return valid != NULL ? json_string(valid) : json_null();
+}
+
+static json_t *
+encode_identity(const McaIdentity *identity)
+{
+    return json_pack("{s:o, s:o, s:o, s:o}", "config", encode_text(identity->config), "image",
+                     encode_text(identity->image), "stream", encode_text(identity->stream), "layeredImage",
+                     encode_text(identity->layered_image));
+}
+
+json_t *
+mca_state_to_report(const McaState *state, guint max_changes)
+{
+    json_t *changes = json_array();
+    json_t *disruption = json_array();
+    json_t *actions = json_array();
+    json_t *problems = json_array();
+    json_t *warnings = json_array();
+
+    MCA_FOREACH (const McaChange, change, state->changes)
+        if (json_array_size(changes) < max_changes)
+            json_array_append_new(
+                changes, json_pack("{s:s, s:s, s:o, s:o}", "kind", mca_kind_names[change->kind], "action",
+                                   mca_verb_names[change->verb], "name", encode_text(change->name), "detail",
+                                   encode_text(change->detail)));
+    for (McaActionType type = 0; mca_action_names[type] != NULL; type++)
+        if (mca_actions_have(state->actions, type))
+            json_array_append_new(disruption, json_string(mca_action_names[type]));
+    MCA_FOREACH (const McaAction, action, state->actions)
+        json_array_append_new(actions,
+                              json_pack("{s:s, s:s?, s:o}", "type", mca_action_names[action->type], "service",
+                                        action->service, "cause", encode_text(action->cause)));
+    MCA_FOREACH (const GError, problem, state->findings->problems)
+        json_array_append_new(
+            problems, json_pack("{s:s, s:s}", "code", mca_error_name(problem), "message", problem->message));
+    MCA_FOREACH (const char, warning, state->findings->warnings)
+        json_array_append_new(warnings, json_string(warning));
+
+    return json_pack("{s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "state", mca_state_get_name(state),
+                     "phase", mca_phase_names[state->phase], "current", encode_identity(&state->current),
+                     "desired", encode_identity(&state->desired), "changes", changes, "disruption",
+                     disruption, "actions", actions, "problems", problems, "warnings", warnings);
+}
+
+GBytes *
+mca_state_serialize(const McaState *state)
+{
+    g_autoptr(json_t) json = mca_state_to_report(state, MAX_STORED_CHANGES);
+    json_t *kargs = json_array();
+    for (GStrv argument = state->previous_kargs; *argument != NULL; argument++)
+        json_array_append_new(kargs, encode_text(*argument));
+
+    json_object_update_new(json, json_pack("{s:i, s:i, s:b, s:b, s:b, s:o}", "format", FORMAT_VERSION,
+                                           "reboots", (int)state->reboots, "drain", state->drain, "activated",
+                                           state->activated, "goingDown", state->going_down,
+                                           "previousKernelArguments", kargs));
+    for (gsize i = 0; i < G_N_ELEMENTS(strings); i++)
+        json_object_set_new(json, strings[i].key,
+                            encode_text(G_STRUCT_MEMBER(char *, state, strings[i].offset)));
+    return mca_json_dump(json, JSON_COMPACT);
+}
+
+static void
+decode_identity(McaIdentity *identity, const json_t *json)
+{
+    identity->config = g_strdup(mca_json_get_string(json, "config"));
+    identity->image = g_strdup(mca_json_get_string(json, "image"));
+    identity->stream = g_strdup(mca_json_get_string(json, "stream"));
+    identity->layered_image = g_strdup(mca_json_get_string(json, "layeredImage"));
+}
+
+/* An item that a newer release named is passed over. */
+static void
+decode_lists(McaState *state, const json_t *json)
+{
+    size_t i;
+    json_t *item;
+
+    json_array_foreach (json_object_get(json, "changes"), i, item) {
+        int kind = mca_names_find(mca_kind_names, mca_json_get_string(item, "kind"));
+        int verb = mca_names_find(mca_verb_names, mca_json_get_string(item, "action"));
+        if (kind >= 0 && verb >= 0 && mca_json_get_string(item, "name") != NULL)
+            mca_changes_add(state->changes, kind, verb, mca_json_get_string(item, "name"),
+                            mca_json_get_string(item, "detail"));
+    }
+    json_array_foreach (json_object_get(json, "actions"), i, item) {
+        int type = mca_names_find(mca_action_names, mca_json_get_string(item, "type"));
+        const char *service = mca_json_get_string(item, "service");
+        if (type >= 0 && mca_json_get_string(item, "cause") != NULL &&
+            (service != NULL) == (type == MCA_ACTION_RELOAD || type == MCA_ACTION_RESTART))
+            mca_actions_add(state->actions, type, service, mca_json_get_string(item, "cause"));
+    }
+    json_array_foreach (json_object_get(json, "problems"), i, item)
+        if (mca_json_get_string(item, "message") != NULL)
+            mca_findings_refuse(state->findings, mca_error_from_name(mca_json_get_string(item, "code")), "%s",
+                                mca_json_get_string(item, "message"));
+    json_array_foreach (json_object_get(json, "warnings"), i, item)
+        if (json_is_string(item))
+            mca_findings_warn(state->findings, "%s", json_string_value(item));
+}
+
+McaState *
+mca_state_parse(GBytes *bytes, GError **error)
+{
+    g_autoptr(json_t) json = mca_json_load(bytes, error);
+    if (json == NULL)
+        return mca_null(mca_classify_error(error, MCA_ERROR_STATE_UNREADABLE));
+
+    int phase = mca_names_find(mca_phase_names, mca_json_get_string(json, "phase"));
+    if (json_integer_value(json_object_get(json, "format")) != FORMAT_VERSION || phase < 0)
+        return mca_null(mca_fail(error, MCA_ERROR_STATE_UNREADABLE,
+                                 "not format %d, so it is damaged or a newer release wrote it",
+                                 FORMAT_VERSION));
+
+    McaState *state = mca_state_new();
+    state->phase = phase;
+    decode_identity(&state->current, json_object_get(json, "current"));
+    decode_identity(&state->desired, json_object_get(json, "desired"));
+    decode_lists(state, json);
+    state->reboots = json_integer_value(json_object_get(json, "reboots"));
+    state->drain = json_is_true(json_object_get(json, "drain"));
+    state->activated = json_is_true(json_object_get(json, "activated"));
+    state->going_down = json_is_true(json_object_get(json, "goingDown"));
+    g_strfreev(state->previous_kargs);
+    state->previous_kargs = mca_json_to_strv(json_object_get(json, "previousKernelArguments"));
+    for (gsize i = 0; i < G_N_ELEMENTS(strings); i++)
+        G_STRUCT_MEMBER(char *, state, strings[i].offset) =
+            g_strdup(mca_json_get_string(json, strings[i].key));
+    return state;
+}
+
+McaState *
+mca_state_load(McaDisk *disk, GError **error)
+{
+    g_autoptr(GBytes) stored = NULL;
+    if (!mca_state_dir_read(disk, MCA_FILE_STATE, &stored, error))
+        return NULL;
+    if (stored == NULL)
+        return mca_state_new();
+
+    g_autoptr(GError) cause = NULL;
+    McaState *state = mca_state_parse(stored, &cause);
+    if (state == NULL)
+        mca_fail(error, MCA_ERROR_STATE_UNREADABLE,
+                 MCA_STATE_DIR "/" MCA_FILE_STATE ": %s; remove it to start from what is on the host",
+                 cause->message);
+    return state;
+}

@@ -1,0 +1,83 @@
+/* Where a host stands. It is stored between passes, sent from the worker to the service, and shown by
+ * `status`. It holds no secret. docs/state.md has the format. */
+#pragma once
+
+#include "common/change.h"
+#include "common/findings.h"
+#include "common/json.h"
+#include "daemon/host/disk.h"
+
+typedef enum {
+    MCA_PHASE_IDLE,
+    MCA_PHASE_PLAN,
+    MCA_PHASE_PREPARE,
+    MCA_PHASE_WAIT,
+    MCA_PHASE_DRAIN,
+    MCA_PHASE_COMMIT, /* from here on the host may differ from its current config */
+    MCA_PHASE_ACTIVATE,
+    MCA_PHASE_VERIFY,
+    MCA_PHASE_REVERT,
+} McaPhase;
+
+extern const char *const mca_phase_names[];
+
+/* NULL for what is unknown. */
+typedef struct {
+    char *config;
+    char *image;
+    char *stream;
+    char *layered_image;
+} McaIdentity;
+
+typedef struct {
+    McaPhase phase;
+    McaIdentity current;
+    McaIdentity desired;
+    McaFindings *findings;
+    GPtrArray *changes; /* McaChange, of the update under way */
+    GPtrArray *actions; /* McaAction, likewise */
+
+    char *target_key;    /* a hash of the desired target */
+    char *os_key;        /* a hash of its image, kernel, extensions and arguments */
+    guint reboots;       /* asked for on behalf of that target */
+    gboolean drain;      /* the node is to be drained, or to stay so */
+    char *boot_id;       /* of the boot in which the commit, or the way back, began */
+    gboolean activated;  /* the new files were in use, so going back takes the actions again */
+    gboolean going_down; /* the pass that returned this has asked for a reboot; never stored as true */
+
+    char *deployment; /* the update's own, or NULL for an update in place */
+    char *previous_deployment;
+    GStrv previous_kargs;
+
+    char *held_key;    /* a target that was rolled back, or NULL */
+    char *held_os_key; /* set too if its OS did not boot */
+    char *held_reason;
+} McaState;
+
+McaState *mca_state_new(void);
+/* For a pass that could not even begin. */
+McaState *mca_state_new_failed(const GError *error);
+void mca_state_free(McaState *state);
+
+/* Takes its own references. */
+void mca_state_set_work(McaState *state, GPtrArray *changes, GPtrArray *actions);
+
+void mca_identity_set(McaIdentity *identity, const McaIdentity *value);
+
+/* Done, Working, Degraded or Unreconcilable. */
+const char *mca_state_get_name(const McaState *state);
+
+/* All problems in one line, each with its code; NULL if there is none. */
+char *mca_state_get_reason(const McaState *state);
+
+/* The keys that users see, with the first @max_changes changes. */
+json_t *mca_state_to_report(const McaState *state, guint max_changes);
+
+/* One line. */
+GBytes *mca_state_serialize(const McaState *state);
+McaState *mca_state_parse(GBytes *bytes, GError **error);
+
+/* A host with no stored state is idle. */
+McaState *mca_state_load(McaDisk *disk, GError **error);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaState, mca_state_free)

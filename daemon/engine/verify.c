@@ -1,0 +1,204 @@
+/* The last phases: verify, and revert for an update that failed after its commit began. */
+#include "common/collections.h"
+#include "common/kargs.h"
+#include "daemon/engine/pass.h"
+#include "daemon/engine/planning.h"
+#include "daemon/host/journal.h"
+#include "daemon/host/state-dir.h"
+#include "daemon/host/systemd.h"
+
+#include <sys/utsname.h>
+
+/* A boot loader may move the quotes, as in "a=b c" for a="b c". The kernel reads both alike. */
+static GStrv
+split_unquoted(const char *command_line)
+{
+    GStrv arguments = mca_kargs_split(command_line, NULL);
+
+    for (GStrv argument = arguments; argument != NULL && *argument != NULL; argument++) {
+        g_autoptr(GString) text = g_string_new(*argument);
+        g_string_replace(text, "\"", "", 0);
+        mca_string_set(argument, text->str);
+    }
+    return arguments != NULL ? arguments : g_new0(char *, 1);
+}
+
+static void
+check_running_kernel(const McaTarget *target, const McaDeployment *booted, McaFindings *findings)
+{
+    g_autoptr(GError) error = NULL;
+    g_autofree char *command_line = NULL;
+    g_autofree char *asked = g_strjoinv(" ", target->config->os->kargs);
+    struct utsname system;
+
+    if (!g_file_get_contents("/proc/cmdline", &command_line, NULL, &error)) {
+        mca_findings_add_error(findings, error);
+        return;
+    }
+
+    g_auto(GStrv) present = split_unquoted(command_line);
+    g_auto(GStrv) wanted = split_unquoted(asked);
+    if (!mca_kargs_contain((const char *const *)present, (const char *const *)wanted))
+        mca_findings_refuse(findings, MCA_ERROR_VERIFICATION_FAILED,
+                            "/proc/cmdline does not have \"%s\" after the reboot; check that the boot loader "
+                            "uses ostree's entries",
+                            asked);
+    if (uname(&system) == 0 && booted->kernel_release != NULL &&
+        !g_str_equal(system.release, booted->kernel_release))
+        mca_findings_refuse(findings, MCA_ERROR_KERNEL_TYPE_MISMATCH,
+                            "kernel %s was booted, but the %s kernel of this deployment is %s; check that "
+                            "the boot loader uses ostree's entries",
+                            system.release, booted->spec->kernel_type, booted->kernel_release);
+}
+
+/* Done is observed: the planner must find nothing left to do. */
+static void
+observe(McaPass *pass, const McaTarget *target, const McaDeployment *booted, McaFindings *findings)
+{
+    g_autoptr(McaPlan) plan = mca_planning_plan(pass->host, booted, target, pass->state);
+
+    MCA_FOREACH (const GError, problem, plan->findings->problems)
+        mca_findings_add_error(findings, problem);
+    MCA_FOREACH (const McaChange, change, plan->changes)
+        mca_findings_refuse(findings, MCA_ERROR_VERIFICATION_FAILED,
+                            "%s %s is not as %s has it (%s); find what else changes it",
+                            mca_kind_names[change->kind], change->name, target->config->name,
+                            change->detail != NULL ? change->detail : "missing");
+    if (g_strcmp0(plan->current_name, target->config->name) != 0)
+        mca_findings_refuse(findings, MCA_ERROR_VERIFICATION_FAILED,
+                            "currentconfig does not name %s; find what else writes it", target->config->name);
+    if (booted != NULL && pass->state->deployment != NULL && pass->host->root == NULL)
+        check_running_kernel(target, booted, findings);
+}
+
+/* None of this is worth failing a verified update for. */
+static void
+tidy_up(McaPass *pass, gboolean new_deployment)
+{
+    McaDisk *disk = pass->host->disk;
+    McaOs *os = pass->host->os;
+    g_autoptr(GError) error = NULL;
+
+    if (!mca_journal_drop(disk, &error) ||
+        !mca_state_dir_rename(disk, MCA_FILE_VERIFIED, MCA_FILE_PREVIOUS, &error) ||
+        !mca_state_dir_rename(disk, MCA_FILE_TARGET, MCA_FILE_VERIFIED, &error) ||
+        (new_deployment && !os->class->pin_booted(os, &error)))
+        mca_findings_warn(pass->state->findings, "tidying up after the update: %s", error->message);
+}
+
+/* A request for the update that has just ended is answered. Any other is planned next. */
+static gboolean
+finish(McaPass *pass)
+{
+    if (pass->target_key != NULL && !mca_pass_is_superseded(pass))
+        pass->request = NULL;
+    return mca_pass_finish(pass);
+}
+
+gboolean
+mca_phase_verify(McaPass *pass)
+{
+    McaState *state = pass->state;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(McaOsStatus) os = NULL;
+    g_autoptr(McaFindings) findings = mca_findings_new();
+
+    if (pass->options.occasion != MCA_OCCASION_UPDATE)
+        return FALSE;
+    if (!mca_pass_query_os(pass, &os, &error))
+        return mca_pass_stall(pass, error);
+    const McaTarget *target = mca_pass_get_target(pass, &error);
+    if (target == NULL)
+        return mca_pass_go_back(pass, error, MCA_HOLD_NOTHING);
+
+    McaIdentity before = {0};
+    mca_identity_set(&before, &state->current);
+    observe(pass, target, os != NULL ? os->booted : NULL, findings);
+    if (!mca_findings_ok(findings))
+        mca_identity_set(&state->current, &before);
+    mca_identity_set(&before, &(McaIdentity){0});
+
+    g_ptr_array_set_size(state->findings->problems, 0);
+    mca_findings_add_all(state->findings, findings);
+    if (!mca_findings_ok(findings))
+        return mca_pass_go_back(pass, NULL, MCA_HOLD_TARGET);
+
+    gboolean new_deployment = state->deployment != NULL;
+    state->reboots = 0;
+    if (!finish(pass))
+        return FALSE;
+    tidy_up(pass, new_deployment);
+    return TRUE;
+}
+
+gboolean
+mca_pass_go_back(McaPass *pass, const GError *error, McaHold hold)
+{
+    McaState *state = pass->state;
+
+    if (error != NULL)
+        mca_findings_add_error(state->findings, error);
+    if (hold != MCA_HOLD_NOTHING || state->reboots >= MCA_MAX_REBOOTS) {
+        mca_string_set(&state->held_key, state->target_key);
+        mca_string_set(&state->held_os_key, hold == MCA_HOLD_OS ? state->os_key : NULL);
+        g_free(state->held_reason);
+        state->held_reason = mca_state_get_reason(state);
+    }
+    mca_string_set(&state->boot_id, pass->host->boot_id);
+
+    /* A full disk may be the very reason, and undoing makes room. If this is cut short too, the stored phase
+     * leads the next pass to the same journal. */
+    mca_pass_enter(pass, MCA_PHASE_REVERT);
+    state->phase = MCA_PHASE_REVERT;
+    return TRUE;
+}
+
+static gboolean
+restore_files_and_os(McaPass *pass, GError **error)
+{
+    const McaState *state = pass->state;
+    McaOs *os = pass->host->os;
+    g_autoptr(McaOsStatus) status = NULL;
+
+    if (state->deployment == NULL)
+        return mca_journal_undo(pass->host->disk, MCA_UNDO_ALL, error);
+
+    /* The old deployment's /etc was never written. */
+    if (!mca_pass_query_os(pass, &status, error) || !os->class->unstage(os, error))
+        return FALSE;
+    if (g_strcmp0(status->default_id, state->deployment) == 0 &&
+        !os->class->set_default(os, state->previous_deployment, error))
+        return FALSE;
+    return mca_journal_undo(pass->host->disk, MCA_UNDO_VAR, error);
+}
+
+gboolean
+mca_phase_revert(McaPass *pass)
+{
+    McaState *state = pass->state;
+    g_autoptr(GError) error = NULL;
+
+    /* If a boot came before the undo was through, that boot ran on what is being undone. */
+    if (mca_pass_has_rebooted(pass) && mca_state_dir_has(pass->host->disk, MCA_FILE_JOURNAL)) {
+        mca_string_set(&state->boot_id, pass->host->boot_id);
+        state->activated = TRUE;
+        mca_pass_enter(pass, MCA_PHASE_REVERT);
+    }
+    if (!restore_files_and_os(pass, &error))
+        return mca_pass_stall(pass, error);
+    if (pass->options.occasion == MCA_OCCASION_SHUTDOWN)
+        return FALSE;
+
+    gboolean repeat = state->activated && !mca_pass_has_rebooted(pass);
+    if (repeat &&
+        (mca_actions_have(state->actions, MCA_ACTION_REBOOT) || pass->options.occasion == MCA_OCCASION_BOOT))
+        return mca_pass_reboot(pass);
+    if (repeat && pass->host->root == NULL && !mca_systemd_run_actions(state->actions, &error))
+        mca_findings_add_error(state->findings, error);
+
+    /* Under --root the default deployment is the booted one, and it may just have changed. */
+    g_autoptr(GError) reopening = NULL;
+    if (pass->host->root != NULL && !mca_host_pretend_boot(pass->host, &reopening))
+        return mca_pass_stall(pass, reopening);
+    return finish(pass);
+}

@@ -1,0 +1,62 @@
+#include "daemon/host/fd.h"
+
+#include "common/limits.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define PIPE_READ_BYTES (64 * MCA_KIB)
+
+void
+mca_fd_close(McaFd fd)
+{
+    int saved = errno;
+    if (fd >= 0)
+        close(fd);
+    errno = saved;
+}
+
+GBytes *
+mca_fd_read_all(int fd, gsize max_bytes)
+{
+    struct stat info;
+    if (fstat(fd, &info) < 0)
+        return NULL;
+
+    /* One byte more than the file has, so that the read which finds the end needs no new room. */
+    gsize room = info.st_size > 0 ? (gsize)info.st_size + 1 : PIPE_READ_BYTES;
+    gsize size = 0;
+    g_autofree char *data = NULL;
+
+    while (size <= max_bytes && (gsize)info.st_size <= max_bytes) {
+        if (size == room)
+            room *= 2;
+        data = g_realloc(data, room);
+
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, data + size, room - size));
+        if (got < 0)
+            return NULL;
+        if (got == 0)
+            return g_bytes_new_take(g_realloc(g_steal_pointer(&data), size), size);
+        size += got;
+    }
+    errno = EFBIG;
+    return NULL;
+}
+
+gboolean
+mca_fd_write_all(int fd, GBytes *bytes)
+{
+    gsize left;
+    const char *data = g_bytes_get_data(bytes, &left);
+
+    while (left > 0) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(fd, data, left));
+        if (written < 0)
+            return FALSE;
+        data += written;
+        left -= written;
+    }
+    return TRUE;
+}

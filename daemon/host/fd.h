@@ -1,0 +1,23 @@
+/* File descriptors: closing them by scope, and whole reads and writes. */
+#pragma once
+
+#include <glib.h>
+
+typedef int McaFd;
+
+/* Keeps errno. */
+void mca_fd_close(McaFd fd);
+
+static inline int
+mca_fd_steal(McaFd *fd)
+{
+    int stolen = *fd;
+    *fd = -1;
+    return stolen;
+}
+
+/* Both set errno on failure; reading more than @max_bytes gives EFBIG. */
+GBytes *mca_fd_read_all(int fd, gsize max_bytes);
+gboolean mca_fd_write_all(int fd, GBytes *bytes);
+
+G_DEFINE_AUTO_CLEANUP_FREE_FUNC(McaFd, mca_fd_close, -1)

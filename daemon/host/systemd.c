@@ -1,0 +1,179 @@
+#include "daemon/host/systemd.h"
+
+#include "common/collections.h"
+#include "common/error.h"
+
+#include <signal.h>
+#include <systemd/sd-bus.h>
+#include <systemd/sd-daemon.h>
+
+#define MANAGER "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"
+#define LOGIND "org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager"
+#define CALL_TIMEOUT_US ((guint64)2 * G_TIME_SPAN_MINUTE)
+#define JOB_TIMEOUT_US (10 * G_TIME_SPAN_MINUTE)
+#define SIGNAL_REBOOT (SIGRTMIN + 5) /* from systemd(1) */
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sd_bus, sd_bus_flush_close_unref)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sd_bus_message, sd_bus_message_unref)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(sd_bus_slot, sd_bus_slot_unref)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(sd_bus_error, sd_bus_error_free)
+
+static gboolean
+fail_bus(GError **error, int result, const sd_bus_error *cause)
+{
+    return mca_fail(error, MCA_ERROR_HOST, "%s",
+                    cause != NULL && cause->message != NULL ? cause->message : g_strerror(-result));
+}
+
+static sd_bus *
+connect_bus(GError **error)
+{
+    g_autoptr(sd_bus) bus = NULL;
+    int result = sd_bus_open_system(&bus);
+
+    if (result >= 0)
+        result = sd_bus_set_method_call_timeout(bus, CALL_TIMEOUT_US);
+    if (result >= 0)
+        return g_steal_pointer(&bus);
+    fail_bus(error, result, NULL);
+    return mca_null(mca_prefix_error(error, "connecting to the system bus"));
+}
+
+typedef struct {
+    const char *path;
+    char *result;
+} Job;
+
+static int
+on_job_removed(sd_bus_message *message, void *data, sd_bus_error *unused)
+{
+    Job *job = data;
+    const char *path, *result;
+
+    if (sd_bus_message_read(message, "uoss", NULL, &path, NULL, &result) >= 0 &&
+        g_strcmp0(path, job->path) == 0)
+        mca_string_set(&job->result, result);
+    return 0;
+}
+
+static int
+wait_for_job(sd_bus *bus, const Job *job)
+{
+    gint64 deadline = g_get_monotonic_time() + JOB_TIMEOUT_US;
+    int result = 0;
+
+    for (gint64 left; result >= 0 && job->result == NULL && (left = deadline - g_get_monotonic_time()) > 0;)
+        if ((result = sd_bus_process(bus, NULL)) == 0)
+            result = sd_bus_wait(bus, left);
+    return result;
+}
+
+static gboolean
+run_job(sd_bus *bus, const char *method, const char *unit, GError **error)
+{
+    g_auto(sd_bus_error) cause = SD_BUS_ERROR_NULL;
+    g_autoptr(sd_bus_slot) match = NULL;
+    g_autoptr(sd_bus_message) reply = NULL;
+    Job job = {0};
+
+    /* systemd tells whoever queued a job of its end. The signal waits in the queue until the job's path is
+     * known. */
+    int result = sd_bus_match_signal(bus, &match, MANAGER, "JobRemoved", on_job_removed, &job);
+    if (result >= 0)
+        result = sd_bus_call_method(bus, MANAGER, method, &cause, &reply, "ss", unit, "replace");
+    if (result >= 0)
+        result = sd_bus_message_read(reply, "o", &job.path);
+    if (result >= 0)
+        result = wait_for_job(bus, &job);
+
+    g_autofree char *outcome = job.result;
+    if (result < 0)
+        return fail_bus(error, result, &cause);
+    if (g_strcmp0(outcome, "done") != 0 && g_strcmp0(outcome, "skipped") != 0)
+        return mca_fail(error, MCA_ERROR_HOST, "the job's result is \"%s\"; see `journalctl -u %s`",
+                        outcome != NULL ? outcome : "still running", unit);
+    return TRUE;
+}
+
+static gboolean
+check_state(sd_bus *bus, const char *unit, const char *property, const char *wanted, gboolean *matches,
+            GError **error)
+{
+    g_auto(sd_bus_error) cause = SD_BUS_ERROR_NULL;
+    g_autofree char *path = NULL;
+    g_autofree char *value = NULL;
+
+    int result = sd_bus_path_encode("/org/freedesktop/systemd1/unit", unit, &path);
+    if (result >= 0)
+        result = sd_bus_get_property_string(bus, "org.freedesktop.systemd1", path,
+                                            "org.freedesktop.systemd1.Unit", property, &cause, &value);
+    *matches = g_strcmp0(value, wanted) == 0;
+    return result >= 0 || fail_bus(error, result, &cause);
+}
+
+static gboolean
+run_action(sd_bus *bus, const McaAction *action, GError **error)
+{
+    if (action->type == MCA_ACTION_DAEMON_RELOAD) {
+        g_auto(sd_bus_error) cause = SD_BUS_ERROR_NULL;
+        int result = sd_bus_call_method(bus, MANAGER, "Reload", &cause, NULL, NULL);
+        return result >= 0 || fail_bus(error, result, &cause);
+    }
+
+    /* A restart also starts: the unit that updates the CA trust runs once and is then inactive. */
+    gboolean reload = action->type == MCA_ACTION_RELOAD;
+    gboolean applies;
+    if (!check_state(bus, action->service, reload ? "ActiveState" : "LoadState", reload ? "active" : "loaded",
+                     &applies, error))
+        return FALSE;
+    return !applies || run_job(bus, reload ? "ReloadUnit" : "RestartUnit", action->service, error);
+}
+
+gboolean
+mca_systemd_run_actions(const GPtrArray *actions, GError **error)
+{
+    g_autoptr(sd_bus) bus = NULL;
+
+    MCA_FOREACH (const McaAction, action, actions) {
+        if (action->type == MCA_ACTION_DRAIN || action->type == MCA_ACTION_REBOOT || sd_booted() <= 0)
+            continue;
+        if ((bus == NULL && (bus = connect_bus(error)) == NULL) || !run_action(bus, action, error)) {
+            mca_prefix_error(error, "%s of %s, for %s", mca_action_names[action->type],
+                             action->service != NULL ? action->service : "systemd", action->cause);
+            return mca_classify_error(error, MCA_ERROR_SERVICE_ACTION_FAILED);
+        }
+    }
+    return TRUE;
+}
+
+gboolean
+mca_systemd_start(const char *unit, GError **error)
+{
+    g_autoptr(sd_bus) bus = connect_bus(error);
+    return (bus != NULL && run_job(bus, "StartUnit", unit, error)) ||
+           mca_prefix_error(error, "starting %s", unit);
+}
+
+gboolean
+mca_systemd_reboot(GError **error)
+{
+    g_auto(sd_bus_error) cause = SD_BUS_ERROR_NULL;
+    g_autoptr(sd_bus) bus = connect_bus(error);
+    if (bus == NULL)
+        return FALSE;
+
+    /* logind lets the kubelet's delay lock stop the pods first. A host may lack it. */
+    if (sd_bus_call_method(bus, LOGIND, "Reboot", NULL, NULL, "b", FALSE) >= 0)
+        return TRUE;
+    int result = sd_bus_call_method(bus, MANAGER, "StartUnit", &cause, NULL, "ss", "reboot.target",
+                                    "replace-irreversibly");
+    return result >= 0 || fail_bus(error, result, &cause);
+}
+
+gboolean
+mca_systemd_reboot_early(GError **error)
+{
+    if (sd_booted() <= 0)
+        return mca_fail(error, MCA_ERROR_HOST, "systemd is not running");
+    return kill(1, SIGNAL_REBOOT) == 0 || mca_fail_errno(error, "signalling systemd");
+}

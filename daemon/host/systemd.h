@@ -1,0 +1,17 @@
+/* The running system's service manager, over its bus. Every call blocks, within a time limit. */
+#pragma once
+
+#include "common/change.h"
+
+/* Carries out the reloads and restarts among @actions (McaAction), in order, and waits for each.
+ * A service that is not there, or not running, is left alone. */
+gboolean mca_systemd_run_actions(const GPtrArray *actions, GError **error);
+
+/* Starts @unit and waits for it. */
+gboolean mca_systemd_start(const char *unit, GError **error);
+
+/* Asks for a clean reboot, and returns before it happens. */
+gboolean mca_systemd_reboot(GError **error);
+
+/* The same from early in the boot, when there is no bus yet. */
+gboolean mca_systemd_reboot_early(GError **error);

@@ -1,0 +1,242 @@
+/* The command line. */
+#include "common/collections.h"
+#include "daemon/cli/cli.h"
+#include "daemon/cli/print.h"
+#include "daemon/log.h"
+
+#include <locale.h>
+#include <signal.h>
+#include <stdio.h>
+
+typedef struct {
+    McaFlags flags;
+    gboolean once;
+    gboolean dry_run;
+    gboolean no_reboot;
+    gboolean version;
+    GStrv from;
+    char *root;
+    char *kubeconfig;
+    char *pool;
+    char *node_name;
+    char *rollout;
+    char *backend;
+    char *step;
+    GStrv words;
+} Options;
+
+typedef struct {
+    const char *name;
+    int (*run)(const McaInvocation *invocation);
+    gboolean uses_os;
+    gboolean despite_bad_settings; /* must work on a host whose settings an update has broken */
+} Command;
+
+static const Command service_command = {NULL, mca_command_service};
+static const Command once_command = {NULL, mca_command_once, TRUE};
+
+static const Command commands[] = {
+    {"status", mca_command_status, FALSE, TRUE}, {"render", mca_command_render},
+    {"pause", mca_command_pause, FALSE, TRUE},   {"resume", mca_command_resume, FALSE, TRUE},
+    {"retry", mca_command_retry, FALSE, TRUE},   {NULL},
+};
+
+static const Command steps[] = {
+    {"worker", mca_step_worker, TRUE, TRUE},
+    {"shutdown", mca_step_shutdown, TRUE, TRUE},
+    {"boot", mca_step_boot, TRUE, TRUE},
+    {NULL},
+};
+
+static const char summary[] = "Keeps this host at its desired MachineConfig and OS image.\n"
+                              "\n"
+                              "  mcagent                  run as the service\n"
+                              "  mcagent --once           print the plan, and change nothing\n"
+                              "  mcagent --once --apply   make one pass\n"
+                              "  mcagent status           say what runs, what is wanted and what is wrong\n"
+                              "  mcagent render           print the MachineConfig that the source gives\n"
+                              "  mcagent pause | resume   hold updates before their drain; let them go on\n"
+                              "  mcagent retry            try a target again that was rolled back";
+
+static void
+options_clear(Options *options)
+{
+    g_strfreev(options->from);
+    g_free(options->root);
+    g_free(options->kubeconfig);
+    g_free(options->pool);
+    g_free(options->node_name);
+    g_free(options->rollout);
+    g_free(options->backend);
+    g_free(options->step);
+    g_strfreev(options->words);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Options, options_clear)
+
+static gboolean
+parse_options(Options *options, char **argv, GError **error)
+{
+    McaFlags *flags = &options->flags;
+    /* clang-format off */
+    const GOptionEntry entries[] = {
+        {"once", 0, 0, G_OPTION_ARG_NONE, &options->once, "Make one pass; a dry run, unless --apply is given"},
+        {"dry-run", 0, 0, G_OPTION_ARG_NONE, &options->dry_run, "The same as --once"},
+        {"apply", 0, 0, G_OPTION_ARG_NONE, &flags->apply, "Carry the plan out"},
+        {"yes", 'y', 0, G_OPTION_ARG_NONE, &flags->yes, "Do not ask first on a terminal"},
+        {"force", 0, 0, G_OPTION_ARG_NONE, &flags->force, "Apply a source other than the host's own"},
+        {"from", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->from,
+         "The whole desired state: a file, a directory or -; repeatable", "PATH"},
+        {"pool", 0, 0, G_OPTION_ARG_STRING, &options->pool, "The pool to render (worker)", "NAME"},
+        {"kubeconfig", 0, 0, G_OPTION_ARG_FILENAME, &options->kubeconfig, "Follow a cluster", "FILE"},
+        {"node-name", 0, 0, G_OPTION_ARG_STRING, &options->node_name, "This host's Node (the host name)", "NAME"},
+        {"rollout", 0, 0, G_OPTION_ARG_STRING, &options->rollout, "Who paces a cluster's updates", "controller"},
+        {"root", 0, 0, G_OPTION_ARG_FILENAME, &options->root,
+         "Act on a tree or an ostree sysroot, not on the running system", "DIR"},
+        {"os-backend", 0, 0, G_OPTION_ARG_STRING, &options->backend,
+         "auto, ostree, or none to leave the OS alone", "NAME"},
+        {"no-reboot", 0, 0, G_OPTION_ARG_NONE, &options->no_reboot, "Stop when only the reboot is left"},
+        {"diff", 0, 0, G_OPTION_ARG_NONE, &flags->diff, "Show how text files change, except secrets"},
+        {"json", 0, 0, G_OPTION_ARG_NONE, &flags->json, "Print one JSON object"},
+        {"exit-code", 0, 0, G_OPTION_ARG_NONE, &flags->exit_code, "Exit with 3 if a dry run finds changes"},
+        {"version", 0, 0, G_OPTION_ARG_NONE, &options->version, "Print the version"},
+        {"step", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_STRING, &options->step},
+        {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_STRING_ARRAY, &options->words, NULL, "[COMMAND]"},
+        {NULL},
+    };
+    /* clang-format on */
+    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+    g_auto(GStrv) copy = g_strdupv(argv);
+
+    g_option_context_set_summary(context, summary);
+    g_option_context_set_description(
+        context, "Exit status: 0 success, 1 refused or failed, 2 usage, 3 changes ahead (--exit-code).");
+    g_option_context_add_main_entries(context, entries, NULL);
+    return g_option_context_parse_strv(context, &copy, error);
+}
+
+static const char *
+find_contradiction(const Options *options, const Command *command)
+{
+    const McaFlags *flags = &options->flags;
+    gboolean once = options->once || options->dry_run;
+
+    if (options->words != NULL && (once || options->words[1] != NULL))
+        return "give one command, or --once";
+    if (flags->apply && (options->dry_run || !once))
+        return "--apply goes with --once, and not with --dry-run";
+    if ((flags->diff || flags->exit_code) && !once)
+        return "--diff and --exit-code go with --once";
+    if (flags->exit_code && flags->apply)
+        return "--exit-code is for a dry run; drop it, or --apply";
+    if (options->from != NULL && options->kubeconfig != NULL)
+        return "--from and --kubeconfig name two sources; keep one";
+    if (command == &service_command &&
+        (flags->json || (options->from != NULL && g_strv_contains((const char *const *)options->from, "-"))))
+        return "the service neither prints JSON nor reads standard input; add --once";
+    return NULL;
+}
+
+static const Command *
+choose_command(const Options *options, GError **error)
+{
+    const char *name = options->step != NULL    ? options->step
+                       : options->words != NULL ? options->words[0]
+                                                : NULL;
+    const Command *command = options->once || options->dry_run ? &once_command : &service_command;
+
+    if (name != NULL) {
+        for (command = options->step != NULL ? steps : commands;
+             command->name != NULL && !g_str_equal(command->name, name);)
+            command++;
+        if (command->name == NULL)
+            return mca_null(mca_fail(error, MCA_ERROR_INVALID_SETTINGS, "there is no command %s", name));
+    }
+
+    const char *contradiction = find_contradiction(options, command);
+    if (contradiction != NULL)
+        return mca_null(mca_fail(error, MCA_ERROR_INVALID_SETTINGS, "%s", contradiction));
+    return command;
+}
+
+static gboolean
+override_settings(McaSettings *settings, const Options *options, GError **error)
+{
+    const char *const overrides[][2] = {
+        {"pool", options->pool},
+        {"node-name", options->node_name},
+        {"rollout", options->rollout},
+        {"os-backend", options->backend},
+        {"reboot", options->no_reboot ? "no" : NULL},
+    };
+
+    for (gsize i = 0; i < G_N_ELEMENTS(overrides); i++) {
+        if (overrides[i][1] != NULL && !mca_settings_set(settings, overrides[i][0], overrides[i][1], error)) {
+            g_prefix_error(error, "--");
+            return FALSE;
+        }
+    }
+    return TRUE;
+}
+
+static int
+fail_usage(const GError *error)
+{
+    (void)fprintf(stderr, "mcagent: %s\nSee `mcagent --help`.\n", error->message);
+    return MCA_EXIT_USAGE;
+}
+
+static int
+run(const Command *command, const Options *options, char **arguments)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(McaHost) host = mca_host_open(options->root, &error);
+    if (host == NULL)
+        return mca_cli_fail(&options->flags, error);
+
+    g_autoptr(McaFindings) findings = mca_findings_new();
+    g_autoptr(McaSettings) settings = mca_settings_load(&host->disk->tree, findings);
+    if (!override_settings(settings, options, &error))
+        return fail_usage(error);
+    if (!mca_findings_ok(findings) && !command->despite_bad_settings)
+        return mca_cli_refuse(&options->flags, findings);
+    if (options->step == NULL)
+        mca_print_findings(findings);
+
+    if (command->uses_os && !mca_host_use_backend(host, settings->backend, &error))
+        return mca_cli_fail(&options->flags, error);
+    return command->run(
+        &(McaInvocation){{host, settings, (const char *const *)options->from, options->kubeconfig},
+                         options->flags,
+                         (const char *const *)arguments});
+}
+
+int
+main(int argc, char **argv)
+{
+    g_autoptr(GError) error = NULL;
+    g_auto(Options) options = {0};
+
+    (void)setlocale(LC_CTYPE, "");
+    /* A reader that goes away must not end an update halfway. */
+    (void)signal(SIGPIPE, SIG_IGN);
+    /* GIO would otherwise load a desktop's modules to open a local file. */
+    g_setenv("GIO_USE_VFS", "local", TRUE);
+    g_set_prgname("mcagent");
+    mca_log_set_up();
+
+    const Command *command = parse_options(&options, argv, &error) ? choose_command(&options, &error) : NULL;
+    if (command == NULL)
+        return fail_usage(error);
+    if (options.version) {
+        puts(PACKAGE_STRING);
+        return MCA_EXIT_SUCCESS;
+    }
+
+    int status = run(command, &options, argv + 1);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        perror("mcagent: writing the output");
+        return MCA_EXIT_FAILURE;
+    }
+    return status;
+}

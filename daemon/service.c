@@ -1,0 +1,365 @@
+#include "daemon/service.h"
+
+#include "common/backoff.h"
+#include "common/collections.h"
+#include "common/paths.h"
+#include "daemon/host/state-dir.h"
+#include "daemon/worker.h"
+
+#include <glib-unix.h>
+#include <systemd/sd-daemon.h>
+
+#define REBOOT_TIMEOUT_S 600      /* after which a host that is still up is asked again */
+#define LAST_REPORT_TIMEOUT_S 600 /* that --once waits for the controller to answer */
+
+typedef struct {
+    const McaSource *source;
+    const char *const *arguments;
+    gboolean once;
+    GMainLoop *loop;
+    McaWatch *watch;
+    McaCluster *cluster; /* or NULL */
+    McaWorker *worker;   /* or NULL */
+    McaState *state;     /* the latest, or NULL before the first */
+    gboolean due;        /* something has changed since the last pass began */
+    gboolean answered;   /* the last pass had a request */
+    gboolean stopping;
+    guint failures;
+    guint timer; /* to the next try, or the end of the wait for a drain or a reboot */
+    GError *drain_error;
+} Service;
+
+static void advance(Service *service);
+
+static gboolean
+awaits_drain(const Service *service)
+{
+    return service->state != NULL && service->state->phase == MCA_PHASE_DRAIN &&
+           mca_findings_ok(service->state->findings);
+}
+
+static void
+report_to_cluster(Service *service)
+{
+    const McaState *state = service->state;
+    if (service->cluster == NULL || state == NULL)
+        return;
+
+    g_autofree char *reason = mca_state_get_reason(state);
+    gboolean imminent = state->phase == MCA_PHASE_DRAIN
+                            ? mca_cluster_is_drained(service->cluster)
+                            : state->phase == MCA_PHASE_COMMIT || state->phase == MCA_PHASE_ACTIVATE;
+    mca_cluster_report(service->cluster, &(McaClusterReport){
+                                             .state = mca_state_get_name(state),
+                                             .reason = reason,
+                                             .config = state->current.config,
+                                             .image = state->current.layered_image,
+                                             .drain_for = state->drain ? state->desired.config : NULL,
+                                             .rebooting = imminent && service->source->settings->reboot &&
+                                                          mca_actions_have(state->actions, MCA_ACTION_REBOOT),
+                                         });
+}
+
+static char *
+summarize(const McaState *state)
+{
+    g_autofree char *reason = mca_state_get_reason(state);
+    const char *name = mca_state_get_name(state);
+
+    if (reason != NULL)
+        return g_strdup_printf("%s: %s", name, reason);
+    if (state->phase != MCA_PHASE_IDLE)
+        return g_strdup_printf("%s on %s: %s", name, state->desired.config, mca_phase_names[state->phase]);
+    return g_strdup_printf(
+        "%s: %s", name, state->current.config != NULL ? state->current.config : "no config has been applied");
+}
+
+/* Each thing is logged when it becomes true, not at each try. */
+static void
+log_news(const McaState *before, const McaState *state)
+{
+    g_autofree char *old_summary = before != NULL ? summarize(before) : NULL;
+    g_autofree char *summary = summarize(state);
+
+    MCA_FOREACH (const char, warning, state->findings->warnings)
+        if (before == NULL ||
+            !g_ptr_array_find_with_equal_func(before->findings->warnings, warning, g_str_equal, NULL))
+            g_warning("%s", warning);
+    if (g_strcmp0(old_summary, summary) == 0)
+        return;
+    g_log(G_LOG_DOMAIN, mca_findings_ok(state->findings) ? G_LOG_LEVEL_MESSAGE : G_LOG_LEVEL_WARNING, "%s",
+          summary);
+    sd_notifyf(0, "STATUS=%s", summary);
+}
+
+static gboolean
+on_timer(gpointer data)
+{
+    Service *service = data;
+    service->timer = 0;
+
+    if (awaits_drain(service) && service->cluster != NULL && !mca_cluster_is_drained(service->cluster))
+        mca_fail(&service->drain_error, MCA_ERROR_DRAIN_FAILED,
+                 "the node was not drained within %u s, and is given back until the next try; see the "
+                 "controller's log for the pod that stays",
+                 service->source->settings->drain_timeout_s);
+    if (service->state != NULL)
+        service->state->going_down = FALSE;
+    service->due = TRUE;
+    advance(service);
+    return G_SOURCE_REMOVE;
+}
+
+static void
+plan_next_pass(Service *service)
+{
+    const McaState *state = service->state;
+    guint delay_ms = 0;
+
+    if (state->going_down)
+        delay_ms = REBOOT_TIMEOUT_S * 1000;
+    else if (!mca_findings_ok(state->findings))
+        delay_ms = mca_backoff_delay_ms(++service->failures);
+    else if (awaits_drain(service))
+        delay_ms = service->source->settings->drain_timeout_s * 1000;
+    else
+        service->failures = 0;
+
+    if (delay_ms > 0 && service->timer == 0)
+        service->timer = g_timeout_add(delay_ms, on_timer, service);
+}
+
+/* A pass that died, or could not begin, knows no more than its problem. The update stands where it stood. */
+static void
+carry_over(McaState *state, const McaState *before)
+{
+    if (before == NULL || state->target_key != NULL || state->desired.config != NULL ||
+        mca_findings_ok(state->findings))
+        return;
+    mca_identity_set(&state->current, &before->current);
+    mca_identity_set(&state->desired, &before->desired);
+    state->drain = before->drain;
+}
+
+static void
+on_state(McaState *state, gboolean last, gpointer data)
+{
+    Service *service = data;
+    g_autoptr(McaState) before = service->state;
+
+    if (last)
+        service->worker = NULL;
+    if (last && service->stopping && !mca_findings_ok(state->findings) && before != NULL) {
+        /* We killed it; that is no news. */
+        mca_state_free(state);
+        service->state = g_steal_pointer(&before);
+    } else {
+        carry_over(state, before);
+        service->state = state;
+        if (!service->once)
+            log_news(before, state);
+        report_to_cluster(service);
+    }
+    if (!last)
+        return;
+    plan_next_pass(service);
+    advance(service);
+}
+
+/* Under --root, a pass may have made another deployment the host's. */
+static void
+renew_watches(Service *service)
+{
+    McaHost *host = service->source->host;
+    g_autoptr(GError) error = NULL;
+
+    mca_watch_clear(service->watch);
+    if ((host->root != NULL && !mca_host_pretend_boot(host, &error)) ||
+        !mca_watch_add(service->watch, host->disk, MCA_STATE_DIR "/" MCA_FILE_PAUSED, &error) ||
+        !mca_watch_add(service->watch, host->disk, MCA_STATE_DIR "/" MCA_FILE_RETRY, &error) ||
+        (service->cluster == NULL && !mca_source_watch_manifests(service->source, service->watch, &error)))
+        g_warning("%s; changes may go unnoticed until `systemctl reload mcagent`", error->message);
+}
+
+/* With no cluster there is nobody to drain, and the stop before the commit only lets the source be read
+ * again. */
+static gboolean
+is_drained(const Service *service)
+{
+    return awaits_drain(service) && (service->cluster == NULL || (mca_cluster_is_drained(service->cluster) &&
+                                                                  mca_cluster_is_reported(service->cluster)));
+}
+
+static void
+start_pass(Service *service)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GError) drain_error = g_steal_pointer(&service->drain_error);
+    const McaClusterTarget *target =
+        service->cluster != NULL ? mca_cluster_get_target(service->cluster) : NULL;
+    const McaClusterTarget given_up = {drain_error != NULL ? service->state->desired.config : NULL,
+                                       .error = drain_error};
+    const McaOrder order = {
+        .finish_only = service->cluster != NULL && target == NULL && drain_error == NULL,
+        .target = drain_error != NULL ? &given_up : target,
+        .drained_for = is_drained(service) ? service->state->desired.config : NULL,
+        .repair_drift = service->once || service->source->settings->repair_drift,
+    };
+
+    service->due = FALSE;
+    service->answered = !order.finish_only;
+    g_clear_handle_id(&service->timer, g_source_remove);
+    renew_watches(service);
+    service->worker = mca_worker_start(service->arguments, &order, on_state, service, &error);
+    if (service->worker == NULL)
+        on_state(mca_state_new_failed(error), TRUE, service);
+}
+
+static gboolean
+on_last_report_timeout(gpointer data)
+{
+    Service *service = data;
+    service->timer = 0;
+    mca_findings_refuse(
+        service->state->findings, MCA_ERROR_CLUSTER_UNAVAILABLE,
+        "the result could not be reported, or the controller did not uncordon the node; run this again");
+    g_main_loop_quit(service->loop);
+    return G_SOURCE_REMOVE;
+}
+
+static void
+end_when_reported(Service *service)
+{
+    if (service->cluster == NULL || service->state->going_down || mca_cluster_is_reported(service->cluster)) {
+        g_main_loop_quit(service->loop);
+    } else if (!service->stopping) {
+        service->stopping = TRUE;
+        g_clear_handle_id(&service->timer, g_source_remove);
+        service->timer = g_timeout_add_seconds(LAST_REPORT_TIMEOUT_S, on_last_report_timeout, service);
+    }
+}
+
+static void
+advance(Service *service)
+{
+    if (service->worker != NULL)
+        return;
+    if (service->once && service->answered && !awaits_drain(service)) {
+        end_when_reported(service);
+        return;
+    }
+    if (service->stopping) {
+        g_main_loop_quit(service->loop);
+        return;
+    }
+    if (service->state != NULL && service->state->going_down)
+        return;
+
+    /* While the manifests are being written, they are not read. The end of the quiet period comes back here.
+     */
+    gboolean known = service->cluster != NULL ? mca_cluster_get_target(service->cluster) != NULL
+                                              : !mca_watch_is_settling(service->watch);
+    gboolean may_start = known || service->cluster != NULL;
+    if ((service->due && may_start) || (known && is_drained(service)))
+        start_pass(service);
+    else if (service->source->host->root != NULL)
+        renew_watches(service);
+}
+
+static void
+on_change(gpointer data)
+{
+    Service *service = data;
+    service->due = TRUE;
+    advance(service);
+}
+
+static void
+on_cluster_event(McaClusterEvent event, gpointer data)
+{
+    Service *service = data;
+
+    if (event == MCA_CLUSTER_TARGET_CHANGED) {
+        service->due = TRUE;
+        service->failures = 0;
+    }
+    /* Once the node is drained, the report says that it is about to reboot. */
+    if (awaits_drain(service))
+        report_to_cluster(service);
+    advance(service);
+}
+
+static gboolean
+on_reload(gpointer data)
+{
+    on_change(data);
+    return G_SOURCE_CONTINUE;
+}
+
+/* A commit is left to finish. It is short, and undoing it would take as long. */
+static gboolean
+on_stop(gpointer data)
+{
+    Service *service = data;
+
+    sd_notify(0, "STOPPING=1");
+    service->stopping = TRUE;
+    service->once = FALSE;
+    if (service->worker != NULL && (service->state == NULL || service->state->phase < MCA_PHASE_DRAIN))
+        mca_worker_kill(service->worker);
+    advance(service);
+    return G_SOURCE_CONTINUE;
+}
+
+static gboolean
+feed_watchdog(gpointer unused)
+{
+    sd_notify(0, "WATCHDOG=1");
+    return G_SOURCE_CONTINUE;
+}
+
+static void
+run_loop(Service *service)
+{
+    uint64_t watchdog_us;
+    guint sources[] = {
+        g_unix_signal_add(SIGTERM, on_stop, service),
+        g_unix_signal_add(SIGINT, on_stop, service),
+        g_unix_signal_add(SIGHUP, on_reload, service),
+        sd_watchdog_enabled(FALSE, &watchdog_us) > 0 ? g_timeout_add(watchdog_us / 2000, feed_watchdog, NULL)
+                                                     : 0,
+    };
+
+    /* The first pass does not wait for the cluster: an update is verified, or taken back, with the API down.
+     */
+    sd_notify(0, "READY=1");
+    on_change(service);
+    g_main_loop_run(service->loop);
+
+    g_clear_handle_id(&service->timer, g_source_remove);
+    for (gsize i = 0; i < G_N_ELEMENTS(sources); i++)
+        g_clear_handle_id(&sources[i], g_source_remove);
+}
+
+McaState *
+mca_service_run(const McaSource *source, const char *const *arguments, gboolean once, GError **error)
+{
+    g_autoptr(GMainLoop) loop = g_main_loop_new(NULL, FALSE);
+    Service service = {source, arguments, once, loop};
+
+    g_autoptr(McaCluster) cluster = NULL;
+    if (mca_source_is_cluster(source) &&
+        (cluster = mca_source_connect(source, on_cluster_event, &service, error)) == NULL)
+        return NULL;
+    g_auto(McaFd) lock = mca_state_dir_lock(source->host->disk, MCA_FILE_SERVICE_LOCK, error);
+    g_autoptr(McaWatch) watch =
+        lock >= 0 ? mca_watch_new(source->settings->quiet_period_ms, on_change, &service, error) : NULL;
+    if (watch == NULL)
+        return NULL;
+
+    service.cluster = cluster;
+    service.watch = watch;
+    run_loop(&service);
+    g_clear_error(&service.drain_error);
+    return service.state;
+}

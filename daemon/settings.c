@@ -1,0 +1,247 @@
+#include "daemon/settings.h"
+
+#include "common/collections.h"
+#include "common/text.h"
+
+#include <string.h>
+
+#define SETTINGS_FILE "/etc/mcagent/mcagent.conf"
+#define DEFAULT_SOURCE "/etc/mcagent/manifests.d"
+#define DEFAULT_QUIET_PERIOD_MS 1000
+#define DEFAULT_DRAIN_TIMEOUT_S 3600
+#define MAX_NUMBER 1000000
+
+void
+mca_settings_free(McaSettings *settings)
+{
+    g_strfreev(settings->from);
+    g_free(settings->pool);
+    g_free(settings->kubeconfig);
+    g_free(settings->node_name);
+    g_free(settings);
+}
+
+/* The index of @value in @names, or -1. */
+static int
+choose(const char *value, const char *const *names, GError **error)
+{
+    int index = mca_names_find(names, value);
+    if (index < 0) {
+        g_autofree char *choices = g_strjoinv(", ", (GStrv)names);
+        mca_fail(error, MCA_ERROR_INVALID_SETTINGS, "\"%s\" is unknown; choose one of %s", value, choices);
+    }
+    return index;
+}
+
+static gboolean
+set_from(McaSettings *settings, const char *value, GError **error)
+{
+    g_autoptr(GStrvBuilder) paths = g_strv_builder_new();
+    g_auto(GStrv) parts = g_strsplit(value, ";", -1);
+
+    for (GStrv part = parts; *part != NULL; part++) {
+        if (g_strstrip(*part)[0] == '\0')
+            continue;
+        if (**part != '/')
+            return mca_fail(error, MCA_ERROR_INVALID_SETTINGS, "%s is relative; start it with /", *part);
+        g_strv_builder_add(paths, *part);
+    }
+    g_strfreev(settings->from);
+    settings->from = g_strv_builder_end(paths);
+    return TRUE;
+}
+
+static gboolean
+set_name(char **field, const char *value, GError **error)
+{
+    if (value[0] == '\0' || value[strspn(value, G_CSET_a_2_z G_CSET_DIGITS "-.")] != '\0')
+        return mca_fail(error, MCA_ERROR_INVALID_SETTINGS,
+                        "\"%s\" is not a name; use lower-case letters, digits, - and .", value);
+    mca_string_set(field, value);
+    return TRUE;
+}
+
+static gboolean
+set_pool(McaSettings *settings, const char *value, GError **error)
+{
+    return set_name(&settings->pool, value, error);
+}
+
+static gboolean
+set_node_name(McaSettings *settings, const char *value, GError **error)
+{
+    if (value[0] != '\0')
+        return set_name(&settings->node_name, value, error);
+    g_clear_pointer(&settings->node_name, g_free);
+    return TRUE;
+}
+
+static gboolean
+set_kubeconfig(McaSettings *settings, const char *value, GError **error)
+{
+    if (value[0] != '\0' && value[0] != '/')
+        return mca_fail(error, MCA_ERROR_INVALID_SETTINGS, "%s is relative; start it with /", value);
+    mca_string_set(&settings->kubeconfig, value[0] != '\0' ? value : NULL);
+    return TRUE;
+}
+
+static gboolean
+set_rollout(McaSettings *settings, const char *value, GError **error)
+{
+    if (g_str_equal(value, "self"))
+        return mca_fail(error, MCA_ERROR_INVALID_SETTINGS,
+                        "this release has no rollout without a controller; choose controller");
+    return choose(value, (const char *const[]){"controller", NULL}, error) >= 0;
+}
+
+static gboolean
+set_backend(McaSettings *settings, const char *value, GError **error)
+{
+    int index = choose(value, (const char *const[]){"auto", "rpm-ostree", "ostree", "none", NULL}, error);
+    if (index >= 0)
+        settings->backend = index;
+    return index >= 0;
+}
+
+static gboolean
+set_reboot(McaSettings *settings, const char *value, GError **error)
+{
+    int index = choose(value, (const char *const[]){"no", "yes", "false", "true", NULL}, error);
+    if (index >= 0)
+        settings->reboot = index % 2;
+    return index >= 0;
+}
+
+static gboolean
+set_drift(McaSettings *settings, const char *value, GError **error)
+{
+    int index = choose(value, (const char *const[]){"report", "repair", NULL}, error);
+    if (index >= 0)
+        settings->repair_drift = index;
+    return index >= 0;
+}
+
+static gboolean
+set_number(guint *field, const char *value, GError **error)
+{
+    guint64 number;
+    if (!g_ascii_string_to_unsigned(value, 10, 1, MAX_NUMBER, &number, NULL))
+        return mca_fail(error, MCA_ERROR_INVALID_SETTINGS,
+                        "\"%s\" is out of range; write a whole number from 1 to %d", value, MAX_NUMBER);
+    *field = number;
+    return TRUE;
+}
+
+static gboolean
+set_quiet_period(McaSettings *settings, const char *value, GError **error)
+{
+    return set_number(&settings->quiet_period_ms, value, error);
+}
+
+static gboolean
+set_drain_timeout(McaSettings *settings, const char *value, GError **error)
+{
+    return set_number(&settings->drain_timeout_s, value, error);
+}
+
+static const struct {
+    const char *key;
+    gboolean (*set)(McaSettings *settings, const char *value, GError **error);
+} keys[] = {
+    {"from", set_from},
+    {"pool", set_pool},
+    {"kubeconfig", set_kubeconfig},
+    {"node-name", set_node_name},
+    {"rollout", set_rollout},
+    {"os-backend", set_backend},
+    {"reboot", set_reboot},
+    {"drift", set_drift},
+    {"quiet-period-ms", set_quiet_period},
+    {"drain-timeout-s", set_drain_timeout},
+};
+
+static int
+find_key(const char *key)
+{
+    for (int i = 0; i < (int)G_N_ELEMENTS(keys); i++)
+        if (g_str_equal(keys[i].key, key))
+            return i;
+    return -1;
+}
+
+gboolean
+mca_settings_set(McaSettings *settings, const char *key, const char *value, GError **error)
+{
+    return keys[find_key(key)].set(settings, value, error) || mca_prefix_error(error, "%s", key);
+}
+
+/* GKeyFile keeps no line numbers, and a message without one is half a message. */
+static void
+read_line(McaSettings *settings, char *line, const char *place, McaFindings *findings)
+{
+    if (line[0] == '\0' || line[0] == '#' || line[0] == ';' || g_str_equal(line, "[mcagent]"))
+        return;
+
+    char *equals = strchr(line, '=');
+    if (equals == NULL) {
+        mca_findings_refuse(findings, MCA_ERROR_INVALID_SETTINGS,
+                            "%s: not a setting; write key=value, under [mcagent]", place);
+        return;
+    }
+
+    g_autoptr(GError) error = NULL;
+    *equals = '\0';
+    /* A newer release's key must not stop the older agent that a rollback brings back. */
+    if (find_key(g_strstrip(line)) < 0)
+        mca_findings_warn(findings, "%s: unknown setting %s is ignored; check its spelling", place, line);
+    else if (!mca_settings_set(settings, line, g_strstrip(equals + 1), &error))
+        mca_findings_refuse(findings, MCA_ERROR_INVALID_SETTINGS, "%s: %s", place, error->message);
+}
+
+static void
+read_file(McaSettings *settings, McaTree *host, const char *path, McaFindings *findings)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(McaInode) file = mca_tree_follow(host, path, MCA_LOOKUP_CONTENTS, &error);
+    if (file == NULL)
+        mca_findings_add_error(findings, error);
+    if (file == NULL || file->contents == NULL)
+        return;
+
+    g_autofree char *text = mca_text_decode(file->contents, &error);
+    if (text == NULL) {
+        mca_findings_refuse(findings, MCA_ERROR_INVALID_SETTINGS, "%s:%s", path, error->message);
+        return;
+    }
+
+    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+    for (guint i = 0; lines[i] != NULL; i++) {
+        g_autofree char *place = g_strdup_printf("%s:%u", path, i + 1);
+        read_line(settings, g_strstrip(lines[i]), place, findings);
+    }
+}
+
+McaSettings *
+mca_settings_load(McaTree *host, McaFindings *findings)
+{
+    McaSettings *settings = g_new(McaSettings, 1);
+    *settings =
+        (McaSettings){g_strsplit(DEFAULT_SOURCE, ";", -1), g_strdup("worker"), .reboot = TRUE,
+                      .quiet_period_ms = DEFAULT_QUIET_PERIOD_MS, .drain_timeout_s = DEFAULT_DRAIN_TIMEOUT_S};
+
+    read_file(settings, host, MCA_DEFAULTS_DIR "/mcagent.conf", findings);
+    read_file(settings, host, SETTINGS_FILE, findings);
+
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GPtrArray) names = mca_tree_list_following(host, SETTINGS_FILE ".d", &error);
+    if (names == NULL) {
+        mca_findings_add_error(findings, error);
+        return settings;
+    }
+    MCA_FOREACH (const char, name, names) {
+        g_autofree char *path = g_strconcat(SETTINGS_FILE ".d/", name, NULL);
+        if (name[0] != '.' && g_str_has_suffix(name, ".conf"))
+            read_file(settings, host, path, findings);
+    }
+    return settings;
+}

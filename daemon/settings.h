@@ -1,0 +1,25 @@
+/* Settings: the defaults in /usr, then /etc/mcagent/mcagent.conf, then mcagent.conf.d, then options. */
+#pragma once
+
+#include "daemon/host/host.h"
+
+typedef struct {
+    GStrv from; /* paths on the managed host */
+    char *pool;
+    char *kubeconfig; /* a path on the managed host, or NULL */
+    char *node_name;  /* or NULL */
+    McaBackend backend;
+    gboolean reboot;
+    gboolean repair_drift;
+    guint quiet_period_ms;
+    guint drain_timeout_s;
+} McaSettings;
+
+/* Adds to @findings each fault, with its file and line. */
+McaSettings *mca_settings_load(McaTree *host, McaFindings *findings);
+void mca_settings_free(McaSettings *settings);
+
+/* Sets one setting by its name in the files, which is also that of its option. */
+gboolean mca_settings_set(McaSettings *settings, const char *key, const char *value, GError **error);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaSettings, mca_settings_free)

@@ -1,0 +1,76 @@
+#include "daemon/source/scan.h"
+
+#include "common/collections.h"
+#include "common/error.h"
+#include "common/limits.h"
+
+typedef struct {
+    McaTree *tree;
+    McaScanFunc func;
+    gpointer data;
+    GHashTable *visited; /* directories, so that a symlink to a parent ends */
+} Scan;
+
+static gboolean
+is_manifest_name(const char *name)
+{
+    g_autofree char *lower = g_ascii_strdown(name, -1);
+    return g_str_has_suffix(lower, ".yaml") || g_str_has_suffix(lower, ".yml") ||
+           g_str_has_suffix(lower, ".json") || g_str_has_suffix(lower, ".ign");
+}
+
+static gboolean visit(const Scan *scan, const char *path, const char *shown, guint depth, GError **error);
+
+static gboolean
+visit_directory(const Scan *scan, const char *path, const char *shown, guint depth, GError **error)
+{
+    if (!g_hash_table_add(scan->visited, g_strdup(path)))
+        return TRUE;
+    if (depth >= MCA_MAX_DIRECTORY_DEPTH)
+        return mca_fail(error, MCA_ERROR_SOURCE_UNAVAILABLE,
+                        "%s is more than %d directories deep; move it up", shown, MCA_MAX_DIRECTORY_DEPTH);
+
+    g_autoptr(GPtrArray) names = mca_tree_list(scan->tree, path, error);
+    if (names == NULL)
+        return FALSE;
+    MCA_FOREACH (const char, name, names) {
+        g_autofree char *child = g_build_filename(path, name, NULL);
+        g_autofree char *child_shown = g_build_filename(shown, name, NULL);
+        if (name[0] != '.' && !visit(scan, child, child_shown, depth + 1, error))
+            return FALSE;
+    }
+    return TRUE;
+}
+
+static gboolean
+visit(const Scan *scan, const char *path, const char *shown, guint depth, GError **error)
+{
+    g_autofree char *resolved = mca_tree_resolve(scan->tree, path, MCA_RESOLVE_TRUSTING, error);
+    g_autoptr(McaInode) inode =
+        resolved != NULL ? mca_tree_lookup(scan->tree, resolved, MCA_LOOKUP_METADATA, error) : NULL;
+    if (inode == NULL)
+        return FALSE;
+
+    if (inode->type == MCA_INODE_DIRECTORY)
+        return visit_directory(scan, resolved, shown, depth, error);
+    if (depth == 0 ? inode->type == MCA_INODE_ABSENT : !is_manifest_name(shown))
+        return TRUE;
+    /* Passing over a manifest that is only unreachable would remove all that it wrote. */
+    if (inode->type != MCA_INODE_FILE)
+        return mca_fail(error, MCA_ERROR_SOURCE_UNAVAILABLE,
+                        "%s leads to %s, which is %s; repair or remove it", shown, resolved,
+                        mca_inode_describe(inode));
+    return scan->func == NULL || scan->func(scan->tree, shown, resolved, scan->data, error);
+}
+
+gboolean
+mca_scan(McaTree *tree, const char *path, const char *shown, McaScanFunc func, gpointer data, GError **error)
+{
+    g_autoptr(GHashTable) visited = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    if (visit(&(Scan){tree, func, data, visited}, path, shown, 0, error))
+        return TRUE;
+
+    if (error != NULL && *error != NULL)
+        (*error)->code = MCA_ERROR_SOURCE_UNAVAILABLE;
+    return FALSE;
+}

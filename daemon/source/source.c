@@ -1,0 +1,265 @@
+#include "daemon/source/source.h"
+
+#include "common/limits.h"
+#include "daemon/source/scan.h"
+#include "policy/render/render.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+gboolean
+mca_source_is_cluster(const McaSource *source)
+{
+    return source->from == NULL && (source->kubeconfig != NULL || source->settings->kubeconfig != NULL);
+}
+
+typedef struct {
+    McaManifests *manifests;
+    McaFindings *findings;
+    guint files;
+} Reading;
+
+static gboolean
+read_from_tree(McaTree *tree, const char *shown, const char *resolved, gpointer data, GError **error)
+{
+    Reading *reading = data;
+    g_autoptr(McaInode) file = mca_tree_lookup(tree, resolved, MCA_LOOKUP_CONTENTS, error);
+    if (file == NULL)
+        return FALSE;
+    if (file->contents == NULL)
+        return mca_fail(error, MCA_ERROR_SOURCE_UNAVAILABLE, "%s went away while it was read; try again",
+                        shown);
+
+    mca_manifests_add(reading->manifests, file->contents, shown, reading->findings);
+    reading->files++;
+    return TRUE;
+}
+
+static char *
+make_absolute(const char *path)
+{
+    g_autofree char *here = g_get_current_dir();
+    return g_build_filename(g_path_is_absolute(path) ? "/" : here, path, NULL);
+}
+
+/* An option may also name a pipe, which no tree can read. */
+static gboolean
+read_option(Reading *reading, const char *path, GError **error)
+{
+    gboolean standard_input = g_str_equal(path, "-");
+
+    if (!standard_input && g_file_test(path, G_FILE_TEST_IS_DIR)) {
+        g_autofree char *absolute = make_absolute(path);
+        g_autoptr(McaDisk) here = mca_disk_open("/", NULL, error);
+        return here != NULL && mca_scan(&here->tree, absolute, path, read_from_tree, reading, error);
+    }
+
+    g_auto(McaFd) fd = standard_input ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)
+                                      : open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
+    g_autoptr(GBytes) bytes = fd >= 0 ? mca_fd_read_all(fd, MCA_MAX_MANIFEST_BYTES) : NULL;
+    if (bytes == NULL && errno == EFBIG)
+        return mca_fail(error, MCA_ERROR_SOURCE_UNAVAILABLE, "%s is larger than %zu MiB; split it", path,
+                        MCA_MAX_MANIFEST_BYTES / MCA_MIB);
+    if (bytes == NULL)
+        return mca_fail(error, MCA_ERROR_SOURCE_UNAVAILABLE,
+                        "--from %s: %s; name a manifest file or a directory of them", path,
+                        g_strerror(errno));
+
+    mca_manifests_add(reading->manifests, bytes, standard_input ? "stdin" : path, reading->findings);
+    reading->files++;
+    return TRUE;
+}
+
+static const char *const *
+get_paths(const McaSource *source)
+{
+    return source->from != NULL ? source->from : (const char *const *)source->settings->from;
+}
+
+static gboolean
+read_path(const McaSource *source, Reading *reading, const char *path, gboolean may_be_missing,
+          GError **error)
+{
+    if (source->from == NULL)
+        return mca_scan(&source->host->disk->tree, path, path, read_from_tree, reading, error);
+    return (may_be_missing && !g_file_test(path, G_FILE_TEST_EXISTS)) || read_option(reading, path, error);
+}
+
+McaRequest *
+mca_source_read_manifests(const McaSource *source, gboolean may_be_empty)
+{
+    McaRequest *request = mca_request_new();
+    g_autoptr(McaManifests) manifests = mca_manifests_new();
+    Reading reading = {manifests, request->findings};
+    const char *empty = NULL;
+
+    for (const char *const *path = get_paths(source); *path != NULL; path++) {
+        g_autoptr(GError) error = NULL;
+        guint before = reading.files;
+        if (!read_path(source, &reading, *path, may_be_empty, &error))
+            mca_findings_add_error(request->findings, error);
+        else if (reading.files == before)
+            empty = *path;
+    }
+
+    /* One empty directory among several is likely an unmounted one, and must not remove what it wrote either.
+     */
+    if (empty != NULL && (reading.files > 0 || !may_be_empty))
+        mca_findings_refuse(
+            request->findings, MCA_ERROR_SOURCE_UNAVAILABLE,
+            "there is no manifest (.yaml, .yml, .json or .ign) in %s, so nothing is changed; put one there, "
+            "or name another place with --from",
+            empty);
+    if (reading.files > 0) {
+        McaConfig *config = mca_render(manifests, source->settings->pool, request->findings);
+        request->target = config != NULL ? mca_target_new(config, NULL) : NULL;
+    }
+    return request;
+}
+
+gboolean
+mca_source_watch_manifests(const McaSource *source, McaWatch *watch, GError **error)
+{
+    g_autoptr(McaDisk) here = mca_disk_open("/", NULL, error);
+    if (here == NULL)
+        return FALSE;
+
+    for (const char *const *path = get_paths(source); *path != NULL; path++) {
+        g_autofree char *absolute = make_absolute(*path);
+        if (!mca_watch_add(watch, source->from != NULL ? here : source->host->disk, absolute, error))
+            return FALSE;
+    }
+    return TRUE;
+}
+
+/* Where this process finds a path of the managed host. */
+static char *
+locate(McaHost *host, const char *path, GError **error)
+{
+    if (host->root == NULL)
+        return g_strdup(path);
+
+    const char *name;
+    g_autofree char *resolved = mca_tree_resolve(&host->disk->tree, path, MCA_RESOLVE_TRUSTING, error);
+    if (resolved == NULL)
+        return NULL;
+    g_auto(McaFd) parent = mca_disk_open_parent(host->disk, resolved, &name);
+    if (parent < 0)
+        return mca_null(mca_fail_errno(error, "opening %s", path));
+
+    g_autofree char *by_descriptor = g_strdup_printf("/proc/self/fd/%d", parent);
+    g_autofree char *directory = g_file_read_link(by_descriptor, error);
+    return directory != NULL ? g_build_filename(directory, name, NULL) : NULL;
+}
+
+McaCluster *
+mca_source_connect(const McaSource *source, McaClusterFunc func, gpointer data, GError **error)
+{
+    g_autofree char *kubeconfig = source->kubeconfig != NULL
+                                      ? g_strdup(source->kubeconfig)
+                                      : locate(source->host, source->settings->kubeconfig, error);
+    if (kubeconfig == NULL)
+        return NULL;
+
+    /* The kubelet's own default. */
+    g_autofree char *host_name = g_ascii_strdown(g_get_host_name(), -1);
+    const char *node_name = source->settings->node_name;
+    if (node_name == NULL && source->host->root != NULL)
+        return mca_null(mca_fail(error, MCA_ERROR_INVALID_SETTINGS,
+                                 "under --root this machine's name is not the Node's; pass --node-name"));
+    return mca_cluster_new(kubeconfig, node_name != NULL ? node_name : host_name, func, data, error);
+}
+
+McaRequest *
+mca_source_read_cluster_target(const McaClusterTarget *target)
+{
+    McaRequest *request = mca_request_new();
+    request->name = g_strdup(target->name);
+
+    if (target->error != NULL) {
+        mca_findings_add_error(request->findings, target->error);
+        return request;
+    }
+
+    g_autofree char *file = g_strconcat("MachineConfig ", target->name, NULL);
+    McaConfig *config = mca_config_parse(target->manifest, file, request->findings);
+    request->target = config != NULL ? mca_target_new(config, target->image) : NULL;
+    return request;
+}
+
+static void
+ignore_event(McaClusterEvent event, gpointer data)
+{
+}
+
+static McaRequest *
+ask_cluster(const McaSource *source)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(McaCluster) cluster = mca_source_connect(source, ignore_event, NULL, &error);
+
+    while (cluster != NULL && !mca_cluster_is_synced(cluster) && mca_cluster_get_error(cluster) == NULL)
+        g_main_context_iteration(NULL, TRUE);
+    if (cluster != NULL && mca_cluster_get_target(cluster) != NULL)
+        return mca_source_read_cluster_target(mca_cluster_get_target(cluster));
+
+    McaRequest *request = mca_request_new();
+    const GError *cause = cluster != NULL ? mca_cluster_get_error(cluster) : error;
+    if (cause != NULL)
+        mca_findings_add_error(request->findings, cause);
+    else
+        mca_findings_refuse(
+            request->findings, MCA_ERROR_SOURCE_UNAVAILABLE,
+            "the Node has no desiredConfig annotation, so nothing is changed; put it in a pool");
+    return request;
+}
+
+McaRequest *
+mca_source_read(const McaSource *source)
+{
+    return mca_source_is_cluster(source) ? ask_cluster(source) : mca_source_read_manifests(source, FALSE);
+}
+
+static gboolean
+count_file(McaTree *tree, const char *shown, const char *resolved, gpointer count, GError **error)
+{
+    (*(guint *)count)++;
+    return TRUE;
+}
+
+static gboolean
+is_same_file(McaHost *host, const char *on_host, const char *option)
+{
+    g_autofree char *own = locate(host, on_host, NULL);
+    struct stat a, b;
+    return own != NULL && stat(own, &a) == 0 && stat(option, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+gboolean
+mca_source_check_is_own(const McaSource *source, GError **error)
+{
+    const McaSettings *settings = source->settings;
+    gboolean same = source->from == NULL && source->kubeconfig == NULL;
+    guint files = 0;
+
+    if (settings->kubeconfig != NULL) {
+        same |= source->kubeconfig != NULL &&
+                is_same_file(source->host, settings->kubeconfig, source->kubeconfig);
+    } else {
+        gboolean matches =
+            source->from != NULL && g_strv_length((GStrv)source->from) == g_strv_length(settings->from);
+        for (guint i = 0; settings->from[i] != NULL; i++) {
+            mca_scan(&source->host->disk->tree, settings->from[i], settings->from[i], count_file, &files,
+                     NULL);
+            matches = matches && is_same_file(source->host, settings->from[i], source->from[i]);
+        }
+        same |= matches || files == 0;
+    }
+    return same || mca_fail(error, MCA_ERROR_SOURCE_CONFLICT,
+                            "this host follows %s, and all that the other source lacks would be removed; "
+                            "make the change there, or pass --force",
+                            settings->kubeconfig != NULL ? "a cluster" : settings->from[0]);
+}

@@ -1,0 +1,36 @@
+/* Where the desired state comes from, and how it becomes a request to the engine. */
+#pragma once
+
+#include "daemon/engine/engine.h"
+#include "daemon/kube/cluster.h"
+#include "daemon/settings.h"
+#include "daemon/source/watch.h"
+
+/* The settings' source, unless an option names another. */
+typedef struct {
+    McaHost *host;
+    const McaSettings *settings;
+    const char *const *from; /* --from, or NULL. Unlike settings, options name paths outside any --root. */
+    const char *kubeconfig;  /* --kubeconfig, or NULL */
+} McaSource;
+
+gboolean mca_source_is_cluster(const McaSource *source);
+
+/* Asks the source once. One that wants nothing gives a problem. */
+McaRequest *mca_source_read(const McaSource *source);
+
+/* Reads and renders the manifests. If there are none, the request wants nothing when @may_be_empty is set,
+ * and otherwise has a problem. */
+McaRequest *mca_source_read_manifests(const McaSource *source, gboolean may_be_empty);
+
+/* Has @watch follow the manifests. */
+gboolean mca_source_watch_manifests(const McaSource *source, McaWatch *watch, GError **error);
+
+McaCluster *mca_source_connect(const McaSource *source, McaClusterFunc func, gpointer data, GError **error);
+
+/* What the Node's annotations ask for. */
+McaRequest *mca_source_read_cluster_target(const McaClusterTarget *target);
+
+/* Fails if an option names a source on a host whose own is set up, which would undo the work at its next
+ * pass. */
+gboolean mca_source_check_is_own(const McaSource *source, GError **error);

@@ -1,0 +1,28 @@
+/* The worker: one pass of the engine in a process of its own, which can be killed at a deadline and takes its
+ * memory and its mount namespace with it. The service writes it an order, and reads back each state that it
+ * stores. */
+#pragma once
+
+#include "daemon/source/source.h"
+
+typedef struct {
+    gboolean finish_only;           /* no request: the source is not known yet */
+    const McaClusterTarget *target; /* or NULL, for the worker to read the manifests */
+    const char *drained_for;        /* see McaEngineOptions */
+    gboolean repair_drift;
+} McaOrder;
+
+typedef struct McaWorker McaWorker;
+
+/* @last is set for the state that the pass ends with; the worker is gone by then. The callee takes @state. */
+typedef void (*McaWorkerFunc)(McaState *state, gboolean last, gpointer data);
+
+/* Runs this program with @arguments, which name the same host and source. */
+McaWorker *mca_worker_start(const char *const *arguments, const McaOrder *order, McaWorkerFunc func,
+                            gpointer data, GError **error);
+
+/* Kills the worker. Its last state still arrives. */
+void mca_worker_kill(McaWorker *worker);
+
+/* The worker's side. Returns its exit status. */
+int mca_worker_main(const McaSource *source);

@@ -1,0 +1,7 @@
+/* What a set of changes costs: the default node disruption policy. */
+#pragma once
+
+#include "policy/plan/plan.h"
+
+/* Fills in the actions of @plan from its changes, and warns of a service that the host lacks. */
+void mca_disruption_decide(McaPlan *plan);

@@ -1,0 +1,177 @@
+/* What was on the host before a config claimed it: putting it back, and keeping it safe. */
+#include "common/collections.h"
+#include "common/overlay.h"
+#include "common/paths.h"
+#include "policy/plan/draft.h"
+
+static McaInode *
+find_original(McaDraft *draft, const char *path, const McaRecord *record)
+{
+    if (record->original == MCA_ORIGINAL_DELETED)
+        return mca_inode_new_absent();
+    if (record->original == MCA_ORIGINAL_DIRECTORY)
+        return mca_inode_new(MCA_INODE_DIRECTORY, record->mode, record->uid, record->gid);
+
+    if (record->original == MCA_ORIGINAL_SAVED) {
+        g_autofree char *saved_at =
+            mca_draft_resolve(draft, &(McaClaimant){.where = "the agent's records"}, record->saved_at);
+        g_autoptr(McaInode) copy = mca_draft_lookup(
+            draft, draft->facts->tree, saved_at != NULL ? saved_at : record->saved_at, MCA_LOOKUP_CONTENTS);
+        if (copy->type == MCA_INODE_FILE || copy->type == MCA_INODE_SYMLINK)
+            return g_steal_pointer(&copy);
+        mca_findings_warn(draft->findings, "the original of %s is missing from %s, so it cannot come back",
+                          path, record->saved_at);
+    }
+    return mca_draft_get_default(draft, path);
+}
+
+/* Whether @path still leads where it did. If someone has removed a parent, or put a symlink in its place, the
+ * record describes nothing. */
+static gboolean
+has_parent(McaDraft *draft, const char *path)
+{
+    g_autofree char *parent = g_path_get_dirname(path);
+    g_autoptr(McaInode) inode = mca_draft_lookup(draft, draft->facts->tree, parent, MCA_LOOKUP_METADATA);
+    return inode->type == MCA_INODE_DIRECTORY;
+}
+
+static gboolean
+holds_files(McaDraft *draft, const char *path)
+{
+    g_autoptr(McaInode) found = mca_draft_lookup(draft, draft->facts->tree, path, MCA_LOOKUP_METADATA);
+    if (found->type != MCA_INODE_DIRECTORY)
+        return FALSE;
+    g_autoptr(GPtrArray) names = mca_draft_list(draft, path);
+    return names->len > 0;
+}
+
+void
+mca_draft_restore_originals(McaDraft *draft)
+{
+    g_autoptr(GPtrArray) paths = mca_table_sorted_keys(draft->old->records);
+
+    /* Children first, so that a directory is seen without them. One that holds someone else's files stays. */
+    for (guint i = paths->len; i > 0; i--) {
+        const char *path = paths->pdata[i - 1];
+        g_autoptr(McaInode) original =
+            find_original(draft, path, g_hash_table_lookup(draft->old->records, path));
+        if (has_parent(draft, path) && (original->type == MCA_INODE_DIRECTORY || !holds_files(draft, path)))
+            mca_overlay_set(draft->tree, path, original);
+    }
+}
+
+/* Copies keep their mode, but not the directories that guarded them, so the whole store is closed. */
+static void
+store_copy(McaDraft *draft, const char *store, const char *path, McaInode *inode)
+{
+    g_autoptr(McaInode) closed = mca_draft_new_directory(draft, 0700);
+    mca_draft_put_own(draft, store, closed);
+    mca_draft_put_own(draft, path, inode);
+}
+
+static void
+drop_stamp(McaDraft *draft, const char *spelling)
+{
+    g_autofree char *stamp = g_strconcat(MCA_STAMPS_DIR, spelling, MCA_STAMP_SUFFIX, NULL);
+    g_autoptr(McaInode) absent = mca_inode_new_absent();
+    mca_draft_put_own(draft, stamp, absent);
+}
+
+static void
+save_original(McaDraft *draft, const char *path, const McaClaim *claim, McaRecord *record)
+{
+    g_autoptr(McaInode) found = mca_draft_lookup(draft, draft->facts->tree, path, MCA_LOOKUP_CONTENTS);
+    g_autoptr(McaInode) shipped = mca_draft_get_default(draft, path);
+    g_autoptr(McaInode) wanted = mca_draft_lookup(draft, draft->tree, path, MCA_LOOKUP_CONTENTS);
+
+    /* Keys that Ignition wrote from this config are the config's. Saving them would make them irrevocable. */
+    if (mca_inode_equal(found, shipped) ||
+        (claim->by.kind == MCA_KIND_USER && found->type == MCA_INODE_FILE &&
+         g_bytes_equal(found->contents, wanted->contents))) {
+        record->original = MCA_ORIGINAL_DEFAULT;
+    } else if (found->type == MCA_INODE_ABSENT) {
+        record->original = MCA_ORIGINAL_DELETED;
+    } else if (found->type == MCA_INODE_DIRECTORY) {
+        record->original = MCA_ORIGINAL_DIRECTORY;
+        record->mode = found->mode;
+        record->uid = found->uid;
+        record->gid = found->gid;
+    } else {
+        record->original = MCA_ORIGINAL_SAVED;
+        record->saved_at = g_strconcat(MCA_ORIGINALS_DIR, claim->spelling, MCA_ORIGINAL_SUFFIX, NULL);
+        store_copy(draft, MCA_ORIGINALS_DIR, record->saved_at, found);
+        drop_stamp(draft, claim->spelling);
+    }
+}
+
+/* Someone's edit of a managed file is about to be overwritten or removed. */
+static void
+save_if_drifted(McaDraft *draft, const char *path, const McaRecord *record)
+{
+    if (record->fingerprint == NULL)
+        return;
+    g_autoptr(McaInode) found = mca_draft_lookup(draft, draft->facts->tree, path, MCA_LOOKUP_CONTENTS);
+    g_autoptr(McaInode) wanted = mca_draft_lookup(draft, draft->tree, path, MCA_LOOKUP_CONTENTS);
+    if ((found->type != MCA_INODE_FILE && found->type != MCA_INODE_SYMLINK) || mca_inode_equal(found, wanted))
+        return;
+
+    g_autofree char *fingerprint = mca_inode_fingerprint(found);
+    g_autoptr(McaInode) shipped = mca_draft_get_default(draft, path);
+    if (g_str_equal(fingerprint, record->fingerprint) || mca_inode_equal(found, shipped))
+        return;
+
+    g_autofree char *aside = g_strconcat(MCA_DRIFTED_DIR, path, ".drifted", NULL);
+    store_copy(draft, MCA_DRIFTED_DIR, aside, found);
+    mca_findings_warn(draft->findings, "%s was changed on the host; an apply saves that copy as %s", path,
+                      aside);
+}
+
+static void
+release(McaDraft *draft, const char *path, const McaRecord *record)
+{
+    g_autoptr(McaInode) absent = mca_inode_new_absent();
+    g_autoptr(McaInode) left = mca_draft_lookup(draft, draft->tree, path, MCA_LOOKUP_METADATA);
+    gboolean blocked = left->type == MCA_INODE_DIRECTORY || !has_parent(draft, path);
+
+    if (record->saved_at != NULL && blocked)
+        mca_findings_warn(draft->findings, "the original of %s cannot go back, and stays at %s", path,
+                          record->saved_at);
+    else if (record->saved_at != NULL)
+        mca_draft_put_own(draft, record->saved_at, absent);
+    if (record->kind == MCA_KIND_FILE)
+        drop_stamp(draft, record->name);
+}
+
+void
+mca_draft_keep_originals(McaDraft *draft)
+{
+    g_autoptr(GPtrArray) known = mca_table_sorted_keys(draft->old->records);
+    MCA_FOREACH (const char, path, known) {
+        const McaRecord *record = g_hash_table_lookup(draft->old->records, path);
+        save_if_drifted(draft, path, record);
+        if (!g_hash_table_contains(draft->claims, path))
+            release(draft, path, record);
+    }
+
+    g_autoptr(GPtrArray) claimed = mca_table_sorted_keys(draft->claims);
+    MCA_FOREACH (const char, path, claimed) {
+        const McaClaim *claim = g_hash_table_lookup(draft->claims, path);
+        const McaRecord *earlier = g_hash_table_lookup(draft->old->records, path);
+        McaRecord *record =
+            mca_ledger_add(draft->new, path, claim->by.kind, claim->by.name != NULL ? claim->by.name : path);
+
+        if (earlier != NULL) {
+            record->original = earlier->original;
+            record->saved_at = g_strdup(earlier->saved_at);
+            record->mode = earlier->mode;
+            record->uid = earlier->uid;
+            record->gid = earlier->gid;
+        } else {
+            save_original(draft, path, claim, record);
+        }
+
+        g_autoptr(McaInode) wanted = mca_draft_lookup(draft, draft->tree, path, MCA_LOOKUP_CONTENTS);
+        if (wanted->type != MCA_INODE_DIRECTORY && wanted->type != MCA_INODE_HARDLINK)
+            record->fingerprint = mca_inode_fingerprint(wanted);
+    }
+}

@@ -1,0 +1,192 @@
+#include "policy/plan/plan.h"
+
+#include "common/collections.h"
+#include "common/overlay.h"
+#include "common/paths.h"
+#include "common/text.h"
+#include "policy/disruption.h"
+#include "policy/plan/draft.h"
+
+McaTarget *
+mca_target_new(McaConfig *config, const char *layered_image)
+{
+    McaTarget *target = g_new(McaTarget, 1);
+    *target = (McaTarget){config, g_strdup(layered_image)};
+    return target;
+}
+
+void
+mca_target_free(McaTarget *target)
+{
+    mca_config_free(target->config);
+    g_free(target->layered_image);
+    g_free(target);
+}
+
+const char *
+mca_target_get_image(const McaTarget *target)
+{
+    return target->layered_image != NULL ? target->layered_image : target->config->os->image;
+}
+
+static void
+claim_free(gpointer data)
+{
+    McaClaim *claim = data;
+    g_free(claim->spelling);
+    g_free(claim);
+}
+
+/* Its warnings were given when it was applied. */
+static McaConfig *
+parse_current_config(McaDraft *draft, GBytes *stored)
+{
+    g_autoptr(McaFindings) findings = mca_findings_new();
+    McaConfig *config = mca_config_parse(stored, MCA_CURRENT_CONFIG, findings);
+
+    if (config == NULL)
+        mca_findings_warn(draft->findings, "the current config is unusable, and an apply replaces it: %s",
+                          ((GError *)findings->problems->pdata[0])->message);
+    return config;
+}
+
+static McaLedger *
+read_ledger(McaDraft *draft)
+{
+    g_autoptr(McaInode) file = mca_draft_follow(draft, MCA_LEDGER, MCA_LOOKUP_CONTENTS);
+    g_autoptr(GError) error = NULL;
+    g_autoptr(McaLedger) ledger = file->contents != NULL ? mca_ledger_parse(file->contents, &error) : NULL;
+
+    if (error != NULL)
+        mca_findings_refuse(draft->findings, MCA_ERROR_STATE_UNREADABLE,
+                            MCA_LEDGER ": %s; restore it, or remove it to go by currentconfig and orig/",
+                            error->message);
+
+    /* With another name there, another daemon has been at work since. */
+    if (draft->current != NULL && (ledger == NULL || g_strcmp0(ledger->config, draft->current->name) != 0))
+        return mca_draft_adopt(draft);
+    return ledger != NULL ? g_steal_pointer(&ledger) : mca_ledger_new();
+}
+
+static gboolean
+means_the_same(const McaConfig *a, const McaConfig *b)
+{
+    if (a == b)
+        return TRUE;
+    if (a == NULL || !g_str_equal(a->name, b->name))
+        return FALSE;
+
+    g_autofree char *first = mca_config_digest(a);
+    g_autofree char *second = mca_config_digest(b);
+    return g_str_equal(first, second);
+}
+
+static void
+put_record(McaDraft *draft, const char *path, GBytes *contents, guint32 mode)
+{
+    g_autoptr(McaInode) file = mca_draft_new_file(draft, contents, mode);
+    mca_draft_put_own(draft, path, file);
+}
+
+static void
+put_records(McaDraft *draft, GBytes *config)
+{
+    const char *image = draft->target->layered_image != NULL ? draft->target->layered_image : "";
+    g_autoptr(GBytes) image_bytes = g_bytes_new(image, strlen(image));
+
+    draft->new->config = g_strdup(draft->target->config->name);
+    g_autoptr(GBytes) ledger = mca_ledger_serialize(draft->new);
+
+    put_record(draft, MCA_CURRENT_CONFIG, config, 0600);
+    put_record(draft, MCA_CURRENT_IMAGE, image_bytes, 0644);
+    put_record(draft, MCA_LEDGER, ledger, 0600);
+}
+
+static void
+draw_up(McaDraft *draft)
+{
+    g_autoptr(GBytes) wanted = mca_config_serialize(draft->target->config);
+    g_autoptr(McaInode) stored = mca_draft_follow(draft, MCA_CURRENT_CONFIG, MCA_LOOKUP_CONTENTS);
+    gboolean same_bytes = stored->contents != NULL && g_bytes_equal(stored->contents, wanted);
+    g_autoptr(McaConfig) parsed =
+        stored->contents != NULL && !same_bytes ? parse_current_config(draft, stored->contents) : NULL;
+    g_autofree char *image = g_strstrip(mca_draft_read_text(draft, MCA_CURRENT_IMAGE));
+
+    draft->current = same_bytes ? draft->target->config : parsed;
+    draft->plan->current_name = g_strdup(draft->current != NULL ? draft->current->name : NULL);
+    draft->plan->current_image = g_strdup(mca_text_is_empty(image) ? NULL : image);
+
+    g_autoptr(McaLedger) old = draft->old = read_ledger(draft);
+    g_autoptr(McaLedger) new = draft->new = mca_ledger_new();
+    if (!mca_findings_ok(draft->findings))
+        return;
+
+    mca_draft_plan_os(draft);
+    mca_draft_restore_originals(draft);
+    mca_draft_claim_storage(draft);
+    mca_draft_claim_units(draft);
+    mca_draft_claim_users(draft);
+    mca_draft_keep_originals(draft);
+    put_records(draft, means_the_same(draft->current, draft->target->config) ? stored->contents : wanted);
+    mca_draft_compare(draft);
+    mca_draft_preflight(draft);
+}
+
+McaPlan *
+mca_plan_new(const McaTarget *target, const McaFacts *facts)
+{
+    McaPlan *plan = g_new0(McaPlan, 1);
+    plan->findings = mca_findings_new();
+    plan->changes = mca_changes_new();
+    plan->actions = mca_actions_new();
+    plan->steps = mca_steps_new();
+    plan->result = mca_overlay_new(facts->tree);
+
+    g_autoptr(GHashTable) claims = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, claim_free);
+    g_autoptr(GHashTable) changes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    draw_up(
+        &(McaDraft){target, facts, plan, plan->findings, plan->result, .claims = claims, .changes = changes});
+    mca_disruption_decide(plan);
+    return plan;
+}
+
+void
+mca_plan_free(McaPlan *plan)
+{
+    mca_findings_free(plan->findings);
+    g_ptr_array_unref(plan->changes);
+    g_ptr_array_unref(plan->actions);
+    mca_steps_free(plan->steps);
+    g_clear_pointer(&plan->os, mca_os_spec_free);
+    mca_tree_free(plan->result);
+    g_free(plan->current_name);
+    g_free(plan->current_image);
+    g_free(plan);
+}
+
+static gboolean
+has_change_up_to(const McaPlan *plan, McaKind last)
+{
+    MCA_FOREACH (const McaChange, change, plan->changes)
+        if (change->kind <= last)
+            return TRUE;
+    return FALSE;
+}
+
+gboolean
+mca_plan_changes_os(const McaPlan *plan)
+{
+    return has_change_up_to(plan, MCA_KIND_KERNEL_ARGUMENTS);
+}
+
+gboolean
+mca_plan_changes_image(const McaPlan *plan)
+{
+    return has_change_up_to(plan, MCA_KIND_EXTENSION);
+}
+
+gboolean
+mca_plan_is_empty(const McaPlan *plan)
+{
+    return plan->changes->len + plan->steps->paths->len + plan->steps->passwords->len == 0;
+}

@@ -1,0 +1,8 @@
+/* Several MachineConfigs as one. */
+#pragma once
+
+#include "common/machine-config.h"
+
+/* Returns the spec of @configs (McaConfig), of which later ones win. Its images are those that a user's
+ * config names, or "". Values keep their places. */
+json_t *mca_merge_configs(GPtrArray *configs, McaPlaces *places);

@@ -1,0 +1,93 @@
+#include "policy/render/render.h"
+
+#include "common/collections.h"
+#include "policy/render/merge.h"
+#include "policy/render/pool.h"
+#include "policy/render/streams.h"
+
+#define NAME_DIGITS 20
+
+static json_t *
+find_lone_rendered(const McaManifests *manifests)
+{
+    json_t *first = json_array_get(manifests->configs, 0);
+    const char *name = mca_json_get_string(first, "metadata.name");
+    return json_array_size(manifests->configs) == 1 && name != NULL && g_str_has_prefix(name, "rendered-")
+               ? first
+               : NULL;
+}
+
+static void
+check_combination(const McaConfig *config, const McaReading *reading)
+{
+    if (g_strv_contains((const char *const *)config->os->extensions, "kernel-devel") &&
+        !g_str_equal(config->os->kernel_type, MCA_KERNEL_DEFAULT))
+        mca_reading_refuse(reading, MCA_ERROR_INVALID_CONFIG, json_object_get(config->spec, "kernelType"),
+                           NULL,
+                           "spec.kernelType %s does not go with the extension kernel-devel, which is for the "
+                           "default kernel; drop one",
+                           config->os->kernel_type);
+}
+
+/* "sha256-" keeps our names apart from the controller's, which hash other bytes. */
+static void
+name_by_meaning(McaConfig *config, const char *pool)
+{
+    g_autofree char *digest = mca_config_digest(config);
+    g_autofree char *name = g_strdup_printf("rendered-%s-sha256-%.*s", pool, NAME_DIGITS, digest);
+    g_autofree char *where = g_strdup_printf("pool %s", pool);
+
+    mca_string_set(&config->name, name);
+    mca_string_set(&config->where, where);
+    json_object_set_new(json_object_get(config->manifest, "metadata"), "name", json_string(name));
+}
+
+static McaConfig *
+render_pool(const McaManifests *manifests, const char *pool, const McaReading *reading)
+{
+    g_autoptr(GPtrArray) selected = mca_pool_select(manifests, pool, reading);
+    g_autoptr(GPtrArray) inputs = g_ptr_array_new_with_free_func((GDestroyNotify)mca_config_free);
+    MCA_FOREACH (json_t, manifest, selected) {
+        McaConfig *input = mca_config_new(manifest, reading);
+        if (input != NULL)
+            g_ptr_array_add(inputs, input);
+    }
+
+    /* Rendering nothing would remove all that an earlier config wrote. */
+    if (selected->len == 0 && mca_findings_ok(reading->findings))
+        mca_findings_refuse(
+            reading->findings, MCA_ERROR_SOURCE_UNAVAILABLE,
+            "pool %s selects no MachineConfig, so nothing is changed; add one with its role, or choose "
+            "another --pool (a MachineConfig with an empty spec removes everything)",
+            pool);
+
+    g_autoptr(json_t) spec = mca_merge_configs(inputs, reading->places);
+    const char *stream = mca_streams_apply(manifests, pool, spec, reading);
+    g_clear_pointer(&inputs, g_ptr_array_unref);
+    if (!mca_findings_ok(reading->findings))
+        return NULL;
+
+    g_autoptr(json_t) manifest = json_pack("{s:s, s:s, s:{s:s}, s:O}", "apiVersion", MCA_API_GROUP "/v1",
+                                           "kind", "MachineConfig", "metadata", "name", pool, "spec", spec);
+    if (stream != NULL)
+        json_object_set_new(json_object_get(manifest, "metadata"), "annotations",
+                            json_pack("{s:s}", MCA_STREAM_ANNOTATION, stream));
+
+    McaConfig *config = mca_config_new(manifest, reading);
+    if (config != NULL) {
+        check_combination(config, reading);
+        name_by_meaning(config, pool);
+    }
+    return config;
+}
+
+McaConfig *
+mca_render(const McaManifests *manifests, const char *pool, McaFindings *findings)
+{
+    const McaReading reading = {manifests->places, findings};
+    json_t *rendered = find_lone_rendered(manifests);
+
+    g_autoptr(McaConfig) config =
+        rendered != NULL ? mca_config_new(rendered, &reading) : render_pool(manifests, pool, &reading);
+    return mca_findings_ok(findings) ? g_steal_pointer(&config) : NULL;
+}
