@@ -23,7 +23,7 @@ struct McaApi {
     McaTransfers *transfers;
 };
 
-struct McaRequest {
+struct McaApiRequest {
     McaApi *api;
     McaResponseFunc done;
     McaEventFunc event; /* NULL unless it is a watch */
@@ -39,7 +39,7 @@ struct McaRequest {
 };
 
 void
-mca_request_cancel(McaRequest *request)
+mca_api_request_cancel(McaApiRequest *request)
 {
     g_clear_handle_id(&request->idle, g_source_remove);
     mca_transfers_remove(request->api->transfers, request->easy);
@@ -52,7 +52,7 @@ mca_request_cancel(McaRequest *request)
 }
 
 static long
-status_of(const McaRequest *request)
+status_of(const McaApiRequest *request)
 {
     long status = 0;
     curl_easy_getinfo(request->easy, CURLINFO_RESPONSE_CODE, &status);
@@ -60,13 +60,13 @@ status_of(const McaRequest *request)
 }
 
 static gboolean
-is_streaming(const McaRequest *request)
+is_streaming(const McaApiRequest *request)
 {
     return request->event != NULL && status_of(request) == HTTP_OK;
 }
 
 static gboolean
-fail(McaRequest *request, const char *problem, const char *cure)
+fail(McaApiRequest *request, const char *problem, const char *cure)
 {
     g_autofree char *printable = mca_text_printable(problem);
     return mca_fail(&request->error, MCA_ERROR_CLUSTER_UNAVAILABLE, "API server %s: %s%s",
@@ -74,7 +74,7 @@ fail(McaRequest *request, const char *problem, const char *cure)
 }
 
 static json_t *
-parse(McaRequest *request, GBytes *bytes)
+parse(McaApiRequest *request, GBytes *bytes)
 {
     g_autoptr(json_t) object = mca_json_load(bytes, NULL);
     if (!json_is_object(object))
@@ -85,7 +85,7 @@ parse(McaRequest *request, GBytes *bytes)
 
 /* Hands on each whole line. The first @searched bytes are known to hold no line end. */
 static gboolean
-deliver_events(McaRequest *request, guint searched)
+deliver_events(McaApiRequest *request, guint searched)
 {
     GByteArray *received = request->received;
 
@@ -107,7 +107,7 @@ deliver_events(McaRequest *request, guint searched)
 static size_t
 on_body(char *data, size_t one, size_t size, void *user_data)
 {
-    McaRequest *request = user_data;
+    McaApiRequest *request = user_data;
     guint before = request->received->len;
 
     if (size == 0)
@@ -123,7 +123,7 @@ on_body(char *data, size_t one, size_t size, void *user_data)
 static size_t
 on_header(char *line, size_t one, size_t size, void *user_data)
 {
-    McaRequest *request = user_data;
+    McaApiRequest *request = user_data;
 
     gboolean is_last = size > 0 && (line[0] == '\r' || line[0] == '\n');
     if (is_last && is_streaming(request))
@@ -132,7 +132,7 @@ on_header(char *line, size_t one, size_t size, void *user_data)
 }
 
 static void
-fail_transport(McaRequest *request, CURLcode result)
+fail_transport(McaApiRequest *request, CURLcode result)
 {
     const char *cure = "; check that it is up, and can be reached from here";
     if (result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE)
@@ -145,7 +145,7 @@ fail_transport(McaRequest *request, CURLcode result)
 }
 
 static void
-fail_status(McaRequest *request, long status, GBytes *body)
+fail_status(McaApiRequest *request, long status, GBytes *body)
 {
     const char *cure = "";
     if (status == HTTP_UNAUTHORIZED)
@@ -161,7 +161,7 @@ fail_status(McaRequest *request, long status, GBytes *body)
 }
 
 static void
-finish(McaRequest *request, CURLcode result)
+finish(McaApiRequest *request, CURLcode result)
 {
     g_autoptr(GBytes) body = g_byte_array_free_to_bytes(g_steal_pointer(&request->received));
     g_autoptr(json_t) object = NULL;
@@ -179,7 +179,7 @@ finish(McaRequest *request, CURLcode result)
     g_autoptr(GError) error = g_steal_pointer(&request->error);
     McaResponseFunc done = request->done;
     gpointer data = request->data;
-    mca_request_cancel(request);
+    mca_api_request_cancel(request);
     done(&(McaResponse){status, object != NULL ? body : NULL, object, error}, data);
 }
 
@@ -188,23 +188,23 @@ on_transfer_ended(CURL *easy, CURLcode result)
 {
     char *request = NULL;
     curl_easy_getinfo(easy, CURLINFO_PRIVATE, &request);
-    finish((McaRequest *)request, result);
+    finish((McaApiRequest *)request, result);
 }
 
 static gboolean
 on_not_started(gpointer data)
 {
-    McaRequest *request = data;
+    McaApiRequest *request = data;
     request->idle = 0;
     finish(request, CURLE_FAILED_INIT);
     return G_SOURCE_REMOVE;
 }
 
-static McaRequest *
+static McaApiRequest *
 request_new(McaApi *api, long timeout_s, McaResponseFunc done, gpointer data)
 {
-    McaRequest *request = g_new(McaRequest, 1);
-    *request = (McaRequest){
+    McaApiRequest *request = g_new(McaApiRequest, 1);
+    *request = (McaApiRequest){
         .api = api,
         .done = done,
         .data = data,
@@ -222,8 +222,8 @@ request_new(McaApi *api, long timeout_s, McaResponseFunc done, gpointer data)
     return request;
 }
 
-static McaRequest *
-start(McaRequest *request, const char *path)
+static McaApiRequest *
+start(McaApiRequest *request, const char *path)
 {
     g_autoptr(GError) error = NULL;
 
@@ -238,16 +238,16 @@ start(McaRequest *request, const char *path)
     return request;
 }
 
-McaRequest *
+McaApiRequest *
 mca_api_get(McaApi *api, const char *path, McaResponseFunc done, gpointer data)
 {
     return start(request_new(api, REQUEST_TIMEOUT_S, done, data), path);
 }
 
-McaRequest *
+McaApiRequest *
 mca_api_merge_patch(McaApi *api, const char *path, const json_t *patch, McaResponseFunc done, gpointer data)
 {
-    McaRequest *request = request_new(api, REQUEST_TIMEOUT_S, done, data);
+    McaApiRequest *request = request_new(api, REQUEST_TIMEOUT_S, done, data);
     g_autoptr(GBytes) body = mca_json_dump(patch, JSON_COMPACT);
 
     request->headers = curl_slist_append(request->headers, "Content-Type: application/merge-patch+json");
@@ -257,14 +257,14 @@ mca_api_merge_patch(McaApi *api, const char *path, const json_t *patch, McaRespo
     return start(request, path);
 }
 
-McaRequest *
+McaApiRequest *
 mca_api_watch(McaApi *api, const char *path, McaEventFunc event, McaResponseFunc done, gpointer data)
 {
     int duration_s = g_random_int_range(WATCH_SHORTEST_S, WATCH_LONGEST_S);
     g_autofree char *full_path =
         g_strdup_printf("%s&watch=true&allowWatchBookmarks=true&timeoutSeconds=%d", path, duration_s);
 
-    McaRequest *request = request_new(api, duration_s + REQUEST_TIMEOUT_S, done, data);
+    McaApiRequest *request = request_new(api, duration_s + REQUEST_TIMEOUT_S, done, data);
     request->event = event;
     return start(request, full_path);
 }

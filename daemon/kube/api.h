@@ -9,7 +9,7 @@
 #define MCA_HTTP_GONE 410
 
 typedef struct McaApi McaApi;
-typedef struct McaRequest McaRequest;
+typedef struct McaApiRequest McaApiRequest;
 
 typedef struct {
     long status;         /* 0 if the server did not answer */
@@ -31,12 +31,12 @@ McaApi *mca_api_new(const char *kubeconfig, GError **error);
 void mca_api_free(McaApi *api);
 
 /* Paths are escaped already. */
-McaRequest *mca_api_get(McaApi *api, const char *path, McaResponseFunc done, gpointer data);
-McaRequest *mca_api_merge_patch(McaApi *api, const char *path, const json_t *patch, McaResponseFunc done,
-                                gpointer data);
+McaApiRequest *mca_api_get(McaApi *api, const char *path, McaResponseFunc done, gpointer data);
+McaApiRequest *mca_api_merge_patch(McaApi *api, const char *path, const json_t *patch, McaResponseFunc done,
+                                   gpointer data);
 /* @path has a query, to which this adds what makes it a watch of a few minutes. */
-McaRequest *mca_api_watch(McaApi *api, const char *path, McaEventFunc event, McaResponseFunc done,
-                          gpointer data);
+McaApiRequest *mca_api_watch(McaApi *api, const char *path, McaEventFunc event, McaResponseFunc done,
+                             gpointer data);
 
 /* No callback follows. */
-void mca_request_cancel(McaRequest *request);
+void mca_api_request_cancel(McaApiRequest *request);

@@ -22,7 +22,7 @@ struct McaNodeWatch {
     guint64 generation;  /* counts changes to the two above */
     GError *missing;
 
-    McaRequest *request;
+    McaApiRequest *request;
     McaRetry retry;
     guint64 list_mark;
     char *resume_version; /* how far the stream has come; NULL if it takes a list to go on */
@@ -204,7 +204,7 @@ mca_node_watch_free(McaNodeWatch *watch)
 {
     if (watch == NULL)
         return;
-    g_clear_pointer(&watch->request, mca_request_cancel);
+    g_clear_pointer(&watch->request, mca_api_request_cancel);
     mca_retry_clear(&watch->retry);
     mca_node_free(watch->node);
     g_clear_error(&watch->missing);

@@ -24,7 +24,7 @@ struct McaReporter {
     guint64 drain_serial;     /* of the first report with the present drain_for */
     guint64 confirmed_serial; /* of the last report that such an answer has followed */
 
-    McaRequest *request;
+    McaApiRequest *request;
     guint64 request_serial;
     guint64 request_mark;
     McaNodeStep *request_step; /* what it writes; NULL if it reads */
@@ -149,7 +149,7 @@ mca_reporter_free(McaReporter *reporter)
 {
     if (reporter == NULL)
         return;
-    g_clear_pointer(&reporter->request, mca_request_cancel);
+    g_clear_pointer(&reporter->request, mca_api_request_cancel);
     mca_retry_clear(&reporter->retry);
     mca_node_step_free(reporter->request_step);
     g_clear_pointer(&reporter->strings, g_string_chunk_free);

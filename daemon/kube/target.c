@@ -12,7 +12,7 @@ struct McaTargetFetch {
     gpointer data;
 
     McaClusterTarget target; /* its error is that of @retry */
-    McaRequest *request;
+    McaApiRequest *request;
     McaRetry retry;
 };
 
@@ -78,7 +78,7 @@ mca_target_fetch_free(McaTargetFetch *fetch)
 {
     if (fetch == NULL)
         return;
-    g_clear_pointer(&fetch->request, mca_request_cancel);
+    g_clear_pointer(&fetch->request, mca_api_request_cancel);
     mca_retry_clear(&fetch->retry);
     g_free(fetch->target.name);
     g_free(fetch->target.image);
