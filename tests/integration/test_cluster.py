@@ -1,0 +1,218 @@
+"""The node protocol, between the real binary, a real API server and a stand-in controller."""
+
+import pytest
+
+from beds.agent import file, snapshot
+from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
+from beds.kube_host import DRAINING_FILE, HARMLESS_FILE
+
+IMAGE = "registry.example/os@sha256:" + "a" * 64
+
+
+def requests_since(host, start):
+    changes = host.controller.changes()[start:]
+    return [change["desiredDrain"] for change in changes if "desiredDrain" in change]
+
+
+def start_drain(host, label="new"):
+    """Leaves the agent waiting for a drain that the controller has begun."""
+    config = host.create_config(label)
+    host.controller.automatic = ("uncordon",)
+    host.controller.set_desired(config)
+    host.controller.wait_for_request(f"drain-{config}")
+    host.controller.cordon()
+    return config
+
+
+def test_an_update_waits_for_the_drain_and_then_for_the_uncordon(host):
+    controller = host.controller
+    with host.settled_service():
+        controller.automatic = ()
+        new = host.create_config("new")
+        controller.set_desired(new)
+        assert controller.wait_for_request(f"drain-{new}")["state"] == "Working"
+        assert host.read() == "old"
+
+        controller.answer(f"drain-{new}")
+        waiting = controller.wait_for_request(f"uncordon-{new}")
+        assert host.read() == "new"
+        assert (waiting["state"], waiting["currentConfig"]) == ("Working", host.config_name("old"))
+
+        controller.answer(f"uncordon-{new}")
+        node = controller.wait_until_settled()
+
+    answer, done = controller.changes()[-2:]
+    assert answer == {"lastAppliedDrain": f"uncordon-{new}"}
+    assert (done["state"], done["currentConfig"]) == ("Done", new)
+    assert (node["reason"], node["post-config-action"], node["currentImage"]) == ("", "", None)
+    assert not node.cordoned
+
+
+def test_a_harmless_change_needs_no_drain(host):
+    with host.settled_service():
+        start = len(host.controller.changes())
+        new = host.create_config("new", file(DRAINING_FILE, "old"), file(HARMLESS_FILE, "{}"))
+        host.settle_on(new)
+    assert host.read(HARMLESS_FILE) == "{}"
+    assert requests_since(host, start) == [f"uncordon-{new}"]
+
+
+def test_a_single_node_is_not_drained(host):
+    host.controller.annotate(controlPlaneTopology="SingleReplica")
+    with host.settled_service():
+        assert host.read() == "old"
+    assert requests_since(host, 0) == [f"uncordon-{host.config_name('old')}"]
+
+
+def test_degraded_names_its_cause_and_ends_with_it(host):
+    obstacle = host.agent.root / "etc/obstacle"
+    obstacle.write_text("a file where a directory must be")
+    with host.settled_service():
+        host.controller.set_desired(host.create_config("new", file("/etc/obstacle/inner", "new")))
+        assert "/etc/obstacle" in host.controller.wait_for_state("Degraded")["reason"]
+        obstacle.unlink()
+        assert host.controller.wait_until_settled()["reason"] == ""
+    assert host.read("/etc/obstacle/inner") == "new"
+    assert host.controller.values("state")[-2:] == ["Degraded", "Done"]
+
+
+@pytest.mark.parametrize("entry, state, named", [
+    (file("/etc/bad", "x", append=[{"source": "data:,more"}]), "Unreconcilable", "append"),
+    (file("/etc/bad", "x", user={"name": "nobody-here"}), "Degraded", "nobody-here"),
+], ids=["append", "unknown-owner"])
+def test_a_bad_config_is_refused_before_any_drain(host, entry, state, named):
+    with host.settled_service():
+        start = len(host.controller.changes())
+        host.controller.set_desired(host.create_config("bad", file(DRAINING_FILE, "bad"), entry))
+        node = host.controller.wait_for_state(state)
+        assert named in node["reason"]
+        assert node["currentConfig"] == host.config_name("old")
+        assert host.read() == "old"
+
+        host.settle_on(host.config_name("old"))
+    assert requests_since(host, start) == []
+
+
+def test_a_missing_config_is_applied_once_it_exists(host):
+    with host.settled_service():
+        host.controller.set_desired(host.config_name("late"))
+        assert host.config_name("late") in host.controller.wait_for_state("Degraded")["reason"]
+        assert host.read() == "old"
+        host.create_config("late")
+        host.controller.wait_until_settled()
+    assert host.read() == "late"
+
+
+def test_a_newer_config_replaces_one_that_waits_for_its_drain(host):
+    with host.settled_service():
+        skipped = start_drain(host, "skipped")
+        newest = host.create_config("newest")
+        host.controller.set_desired(newest)
+        host.controller.wait_for_request(f"drain-{newest}")
+        assert host.read() == "old"
+        host.controller.answer(f"drain-{newest}")
+        host.controller.wait_until_settled()
+    assert host.read() == "newest"
+    assert skipped not in host.controller.values("currentConfig")
+
+
+def test_going_back_withdraws_a_drain_that_is_stuck(host):
+    with host.settled_service():
+        start_drain(host)
+        host.settle_on(host.config_name("old"))
+        assert not host.controller.node().cordoned
+    assert host.read() == "old"
+
+
+def test_a_bad_config_withdraws_a_drain_that_is_stuck(host):
+    with host.settled_service():
+        start_drain(host)
+        host.controller.set_desired(host.create_config("bad", file("/etc/bad", "", user={"name": "absent"})))
+        host.controller.wait_for(lambda node: node["state"] == "Degraded" and not node.cordoned)
+    assert host.read() == "old"
+
+
+def test_an_old_answer_does_not_count_on_an_uncordoned_node(host):
+    new = host.create_config("new")
+    host.controller.automatic = ("uncordon",)
+    host.controller.annotate(desiredConfig=new, desiredDrain=f"drain-{new}", lastAppliedDrain=f"drain-{new}")
+    with host.service():
+        host.controller.wait_for_request(f"drain-{new}")
+        assert host.read() is None
+        host.controller.answer(f"drain-{new}")
+        host.controller.wait_until_settled()
+    assert host.read() == "new"
+
+
+@pytest.mark.parametrize("no_image", [None, ""], ids=["deleted", "blanked"])
+def test_current_image_follows_desired_image(host, no_image):
+    old = host.config_name("old")
+    with host.settled_service():
+        host.settle_on(old, IMAGE)
+        host.settle_on(old, no_image)
+    assert host.controller.values("currentImage") == [IMAGE, None]
+    assert host.controller.node()["desiredImage"] is None
+
+
+def test_an_agent_killed_during_the_drain_carries_on(host):
+    with host.settled_service() as service:
+        new = start_drain(host)
+        service.process.kill()
+        service.process.wait()
+    start = len(host.controller.changes())
+    host.controller.answer(f"drain-{new}")
+    assert host.read() == "old"
+
+    with host.service():
+        host.controller.wait_until_settled()
+    assert host.read() == "new"
+    assert requests_since(host, start) == [f"uncordon-{new}"]
+
+
+def test_a_settled_node_is_not_written_to(host):
+    with host.settled_service():
+        pass
+    host.controller.annotate(desiredDrain=None, lastAppliedDrain=None, reason=None)
+    host.controller.cordon()
+    writes, requests = host.writes(), len(host.cluster.agent_requests(host.name))
+
+    with host.service() as service:
+        # The agent reads the Node once more when it finds that it has nothing to write.
+        service.wait_for(lambda: {"get", "patch"} & set(host.cluster.agent_requests(host.name)[requests:]),
+                         "the first report")
+        service.wait_for(lambda: host.agent.status()["state"] == "Done", "Done")
+    assert host.writes() == writes
+    assert host.controller.node().cordoned
+
+
+def test_a_node_installed_with_its_config_is_not_drained(host):
+    (host.agent.root / DRAINING_FILE.lstrip("/")).write_text("seed")
+    seed = host.create_config("seed")
+    host.controller.annotate(currentConfig=seed, desiredConfig=seed, state="Done")
+    with host.service() as service:
+        service.wait_for(lambda: host.agent.status()["current"]["config"] == seed, "the config's adoption")
+        host.controller.wait_until_settled()
+    assert not any(node.cordoned for node in host.controller.history())
+
+
+def test_a_dry_run_changes_neither_host_nor_cluster(host):
+    host.controller.set_desired(host.create_config("new"))
+    before = snapshot(host.agent.root)
+    report = host.once().json
+    assert (report["state"], report["disruption"]) == ("Pending", ["Drain", "Reboot"])
+    assert [(change["action"], change["name"]) for change in report["changes"]] == [("add", DRAINING_FILE)]
+    assert snapshot(host.agent.root) == before
+    assert host.writes() == 0
+
+
+def test_one_pass_goes_through_the_whole_handshake(host):
+    new = host.create_config("new")
+    host.controller.set_desired(new)
+    assert host.once("--apply").json["state"] == "Done"
+    assert host.controller.node().settled
+    assert requests_since(host, 0) == [f"drain-{new}", f"uncordon-{new}"]
+
+
+@pytest.mark.parametrize("mode", [(), ("--apply",)], ids=["dry-run", "apply"])
+def test_one_pass_with_no_desired_config_says_so(host, mode):
+    assert host.once(*mode, expect=1).codes == ["SourceUnavailable"]

@@ -1,0 +1,221 @@
+"""Logging in to the API server, and living with one that fails."""
+
+import json
+import os
+import queue
+import ssl
+import threading
+from contextlib import closing, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from beds.agent import file
+from beds.kube import SERVER_NAME, WAIT_SECONDS, encode_file
+from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
+
+SECRET = "eyJvery-secret"
+KUBECONFIG = f"""\
+current-context: here
+contexts:
+  - name: here
+    context: {{cluster: one, user: me}}
+clusters:
+  - name: one
+    cluster:
+      server: https://127.0.0.1:1
+users:
+  - name: me
+    user:
+      token: {SECRET}
+"""
+SERVER = "server: https://127.0.0.1:1"
+TOKEN = f"token: {SECRET}"
+
+
+def refusal(agent, kubeconfig):
+    result = agent.run("--once", "--json", "--kubeconfig", kubeconfig, "--node-name", "node", expect=None)
+    assert result.returncode != 0
+    assert SECRET not in result.output
+    assert result.codes == ["InvalidSettings"]
+    return result.json["problems"][0]["message"]
+
+
+@pytest.mark.parametrize("old, new, expected", [
+    (KUBECONFIG, "", ": not a kubeconfig"),
+    (TOKEN, f'token: "{SECRET}', ":1"),
+    ("current-context: here", "kind: Config", ":1: current-context: is not set"),
+    ("current-context: here", "current-context: gone", ':1: current-context: there is no context "gone"'),
+    ("user: me}", "user: you}", ':4: user: there is no user "you"'),
+    ("https://", "http://", ":8: server: is no https address"),
+    ("https://", f"https://me:{SECRET}@", ":8: server: is no https address"),
+    (SERVER, SERVER + "\n      certificate-authority: absent.crt", ":9: certificate-authority: "),
+    (SERVER, SERVER + "\n      certificate-authority-data: abcd", ":9: certificate-authority-data: is not"),
+    (SERVER, SERVER + "\n      insecure-skip-tls-verify: 'no'", ":9: insecure-skip-tls-verify: write true"),
+    (TOKEN, "exec: {command: login}", ":12: exec: is not supported"),
+    (TOKEN, "auth-provider: {name: oidc}", ":12: auth-provider: is not supported"),
+    (TOKEN, f'token: "{SECRET}\\nsecond line"', ":12: token: the token is not one word"),
+    (TOKEN, "token: 12345", ":12: token: is a whole number"),
+    (TOKEN, f"tokenFile: {SECRET}", ":12: tokenFile: holds a credential"),
+    (TOKEN, "client-certificate-data: LS0tLS1CRUdJTiAK", ":11: client-key: is not set"),
+    (TOKEN, f"tokn: {SECRET}", ":11: user: has no credentials"),
+], ids=lambda text: text.split("\n")[-1].strip()[:24])
+def test_a_bad_kubeconfig_is_refused_by_line_and_field(agent, tmp_path, old, new, expected):
+    path = tmp_path / "kubeconfig"
+    path.write_text(KUBECONFIG.replace(old, new))
+    assert f"{path}{expected}" in refusal(agent, path)
+
+
+def test_a_kubeconfig_must_be_a_regular_file(agent, tmp_path):
+    path = tmp_path / "kubeconfig"
+    assert "No such file" in refusal(agent, path)
+    os.mkfifo(path)
+    assert "not a regular file" in refusal(agent, path)
+
+
+@pytest.mark.parametrize("inline", [False, True], ids=["relative-files", "data"])
+def test_the_kubelets_certificate_is_enough(host, inline):
+    certificate, key = host.cluster.issue_kubelet_certificate(host.name)
+
+    def fields(paths):
+        if inline:
+            return {f"{name}-data": encode_file(path) for name, path in paths.items()}
+        return {name: os.path.relpath(path, host.kubeconfig.parent) for name, path in paths.items()}
+
+    host.write_kubeconfig(host.cluster.kubeconfig(
+        cluster=fields({"certificate-authority": host.cluster.ca_file}),
+        user=fields({"client-certificate": certificate, "client-key": key})))
+    with host.settled_service():
+        assert host.read() == "old"
+
+
+@pytest.mark.parametrize("trusted, extra, problem", [
+    (True, {"tls-server-name": SERVER_NAME}, None),
+    (True, {"tls-server-name": "other.mcagent.test"}, "tls-server-name"),
+    (False, {}, "certificate-authority"),
+    (False, {"insecure-skip-tls-verify": True}, None),
+], ids=["right-name", "wrong-name", "unknown-authority", "insecure"])
+def test_the_servers_certificate_is_checked(host, trusted, extra, problem):
+    authority = {"certificate-authority": str(host.cluster.ca_file)} if trusted else {}
+    host.write_kubeconfig(host.cluster.kubeconfig(cluster={**authority, **extra}))
+    host.controller.set_desired(host.create_config("new"))
+    result = host.once(expect=1 if problem else 0)
+    assert result.codes == (["ClusterUnavailable"] if problem else [])
+    assert problem is None or problem in result.json["problems"][0]["message"]
+
+
+@pytest.mark.parametrize("mode", [(), ("--apply",)], ids=["dry-run", "apply"])
+def test_a_missing_node_is_named(host, mode):
+    host.name = "never-registered"
+    assert "no Node never-registered" in host.once(*mode, expect=1).json["problems"][0]["message"]
+
+
+def test_a_rotated_token_is_picked_up(host):
+    token = host.kubeconfig.with_name("token")
+    token.write_text(SECRET)
+    host.write_kubeconfig(host.cluster.kubeconfig(user={"tokenFile": "token"}))
+    with host.service() as service:
+        service.wait_for(lambda: "renew the credentials" in service.log(), "the refusal")
+        token.write_text(host.cluster.agent_token + "\n")
+        host.settle_on(host.create_config("new"))
+    assert SECRET not in service.log() and host.cluster.agent_token not in service.log()
+
+
+@pytest.mark.slow
+def test_an_update_outlives_a_restart_of_the_api_server(host):
+    with host.settled_service() as service:
+        new = host.create_config("new")
+        host.controller.automatic = ("uncordon",)
+        host.controller.set_desired(new)
+        host.controller.wait_for_request(f"drain-{new}")
+        host.cluster.stop_apiserver()
+        try:
+            service.wait_for(lambda: "watching the Node failed" in service.log(), "the loss of the server")
+            assert host.read() == "old"
+        finally:
+            host.cluster.start_apiserver()
+        host.controller.answer(f"drain-{new}")
+        host.controller.wait_until_settled(timeout=2 * WAIT_SECONDS)
+    assert host.read() == "new"
+    assert "Degraded" not in host.controller.values("state")
+
+
+class Relay(BaseHTTPRequestHandler):
+    """Passes requests on to the API server, but for watches, which get what the test puts in their queue."""
+
+    def do_GET(self):
+        if "watch=true" not in self.path:
+            return self.relay(None)
+        self.send_response(200)
+        self.end_headers()
+        events = queue.SimpleQueue()
+        self.server.watches.put(events)
+        with suppress(OSError, queue.Empty):
+            while True:
+                self.wfile.write(json.dumps(events.get(timeout=WAIT_SECONDS)).encode() + b"\n")
+
+    def do_PATCH(self):
+        self.relay(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+
+    def relay(self, body):
+        with closing(self.server.cluster.send(self.command, self.path, body)) as connection:
+            response = connection.getresponse()
+            answer = response.read()
+        self.send_response(response.status)
+        self.send_header("Content-Length", str(len(answer)))
+        self.end_headers()
+        self.wfile.write(answer)
+
+
+@pytest.fixture
+def next_watch(host):
+    """Puts a Relay before the agent. Call it for the event queue of the agent's next watch."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*host.cluster.issue_serving_certificate("relay"))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Relay) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        server.cluster, server.watches = host.cluster, queue.SimpleQueue()
+        host.write_kubeconfig(host.cluster.kubeconfig(cluster={
+            "server": f"https://127.0.0.1:{server.server_port}",
+            "certificate-authority": str(host.cluster.ca_file)}))
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield lambda: server.watches.get(timeout=WAIT_SECONDS)
+        server.shutdown()
+
+
+@pytest.mark.parametrize("event", [
+    {"type": "ERROR", "object": {"kind": "Status", "code": 410}},
+    "no event",
+    {"padding": "x" * (17 << 20)},
+], ids=["expired", "malformed", "oversized"])
+def test_a_broken_watch_is_made_up_for_by_a_list(host, next_watch, event):
+    with host.service():
+        events = next_watch()
+        host.controller.set_desired(host.config_name("absent"))
+        events.put(event)
+        assert host.config_name("absent") in host.controller.wait_for_state("Degraded")["reason"]
+
+
+def test_a_silent_watch_swallows_no_write(host, next_watch):
+    host.controller.set_desired(host.config_name("bad"))
+    with host.service():
+        host.controller.wait_for_state("Degraded")
+        host.controller.annotate(state="Done")
+        host.create_config("bad", file("/etc/bad", "", user={"name": "nobody-here"}))
+        assert host.controller.wait_for(lambda node: "nobody-here" in node["reason"])["state"] == "Degraded"
+
+
+def test_a_late_event_does_not_undo_a_patch(host, next_watch):
+    path = f"/api/v1/nodes/{host.name}"
+    host.controller.set_desired(host.config_name("earlier"))
+    earlier = host.cluster.request("GET", path)
+    host.controller.set_desired(host.config_name("later"))
+    with host.service() as service:
+        events = next_watch()
+        service.wait_for(lambda: "state=Degraded" in service.log(), "the answer to the patch")
+        events.put({"type": "MODIFIED", "object": earlier})
+        events.put({"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "99999999"}}})
+        events.put({"type": "ERROR", "object": {"kind": "Status", "code": 410}})
+        next_watch()
+    assert host.config_name("earlier") not in service.log()
+    assert host.controller.values("state") == ["Degraded"]
