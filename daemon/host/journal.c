@@ -114,6 +114,8 @@ decode(McaDisk *disk, GBytes *bytes, McaUndoScope scope, GError **error)
     for (gsize i = 0; scope == MCA_UNDO_ALL && i < g_variant_n_children(passwords); i++) {
         g_autoptr(GVariant) hash = NULL;
         const char *user;
+        if (!mca_transaction_sweep(disk, MCA_SHADOW, error))
+            return NULL;
         g_variant_get_child(passwords, i, "(^&ay@ay)", &user, &hash);
         mca_steps_add_password(steps, user, NULL,
                                g_variant_get_size(hash) > 0 ? g_variant_get_bytestring(hash) : NULL);

@@ -1,0 +1,225 @@
+"""Updates that are interrupted, that fail, or that wait: the host ends wholly old or wholly new."""
+
+import fcntl
+import itertools
+import shutil
+import subprocess
+
+import pytest
+
+from beds.agent import (Agent, check_sanitizers, environment, file, machine_config, snapshot, write_files,
+                        write_manifests)
+from beds.images import push_tiny_stream
+from beds.parts import need
+from beds.process import run
+from beds.sysroot import remove
+
+UNIT = "[Service]\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target\n"
+
+OLD = machine_config(
+    "50-host",
+    files=[file("/etc/kept", "old\n"), file("/etc/dropped", "old\n"), file("/var/srv/t/x", "below\n")],
+    users=[{"name": "core", "sshAuthorizedKeys": ["ssh-ed25519 OLD"]}])
+
+
+def new_config(**spec):
+    return machine_config(
+        "50-host",
+        files=[file("/etc/kept", "new\n"), file("/etc/own", "new\n"), file("/var/srv/t", "in its place\n")],
+        units=[{"name": "job.service", "contents": UNIT, "enabled": True}],
+        users=[{"name": "core", "sshAuthorizedKeys": ["ssh-ed25519 NEW"], "passwordHash": "$6$new"}], **spec)
+
+
+def visible(root):
+    """All but the state directory, and the lock that guards /etc/shadow."""
+    return {path: value for path, value in snapshot(root).items()
+            if "lib/mcagent" not in path and not path.endswith(".pwd.lock")}
+
+
+def apply_with_fault(agent, source, call, fault, nth, log):
+    """Returns None if the pass makes no nth such call."""
+    need("strace")
+    env = environment()
+    env["ASAN_OPTIONS"] += ":detect_leaks=0"  # LeakSanitizer cannot run under a tracer.
+    done = subprocess.run(
+        ["strace", "-o", log, "-e", f"trace={call}", "-e", f"inject={call}:{fault}:when={nth}",
+         *agent.command("--once", "--apply", "--from", source)], env=env, capture_output=True, text=True)
+    check_sanitizers(done.stderr)
+    trace = log.read_text()
+    return done if "(INJECTED)" in trace or "killed by SIGKILL" in trace else None
+
+
+@pytest.fixture
+def old_and_new(agent, tree, tmp_path):
+    """A tree on the old config, the manifest of the new one, and what each should leave."""
+    write_files(tree, {"etc/own": "the admin's\n"})
+    agent.apply(write_manifests(tmp_path / "old.yaml", OLD))
+    new = write_manifests(tmp_path / "new.yaml", new_config())
+    run("cp", "-a", tree, tmp_path / "finished")
+    Agent(tmp_path / "finished").apply(new)
+    return new, visible(tree), visible(tmp_path / "finished")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
+@pytest.mark.parametrize("call", ["renameat", "unlinkat", "mkdirat", "symlinkat", "fchmod"])
+def test_a_fault_at_any_call_leaves_old_or_new_and_the_next_pass_finishes(tree, old_and_new, tmp_path, call,
+                                                                          fault):
+    new, old_files, new_files = old_and_new
+    agent = Agent(tmp_path / "victim")
+    for nth in itertools.count(1):
+        shutil.rmtree(agent.root, ignore_errors=True)
+        run("cp", "-a", tree, agent.root)
+        done = apply_with_fault(agent, new, call, fault, nth, tmp_path / "trace")
+        if done is None:
+            break
+        if fault == "signal=KILL":
+            agent.run("--step=boot")
+        found = visible(agent.root)
+        assert found in (old_files, new_files), f"a mixture after call {nth}: {done.stderr}"
+        assert done.returncode != 0 or found == new_files
+
+        assert agent.apply(new).json["state"] == "Done", f"after call {nth}"
+        assert visible(agent.root) == new_files
+    assert nth > 1
+
+
+def sysroot_view(sysroot):
+    return visible(sysroot.etc), visible(sysroot.var), sysroot.kernel_arguments
+
+
+@pytest.mark.slow
+def test_a_kill_during_a_stream_switch_leaves_one_os_with_its_own_files(sysroot, registry, tmp_path):
+    agent = Agent(sysroot.path)
+    agent.apply(write_manifests(tmp_path / "old.yaml", OLD))
+    new = write_manifests(tmp_path / "new.yaml",
+                          new_config(kernelArguments=["psi=1"], **push_tiny_stream(registry, "1").spec))
+    old_view = sysroot_view(sysroot)
+    pristine = tmp_path / "pristine"
+    run("cp", "-a", sysroot.path, pristine)
+    agent.apply(new)
+    new_view = sysroot_view(sysroot)
+
+    outcomes = set()
+    for nth in itertools.count(1, 3):
+        remove(sysroot.path)
+        run("cp", "-a", pristine, sysroot.path)
+        if apply_with_fault(agent, new, "renameat", "signal=KILL", nth, tmp_path / "trace") is None:
+            break
+        agent.run("--step=boot")
+        switched = "VERSION_ID=1" in (sysroot.default / "usr/lib/os-release").read_text()
+        outcomes.add(switched)
+        assert sysroot_view(sysroot) == (new_view if switched else old_view), f"after call {nth}"
+
+        assert agent.apply(new).json["state"] == "Done", f"after call {nth}"
+        assert sysroot_view(sysroot) == new_view
+    assert outcomes == {False, True}
+
+
+def test_without_a_reboot_the_update_stays_working_until_there_is_one(agent, tree, old_and_new):
+    new, _, new_files = old_and_new
+    assert agent.apply(new, "--no-reboot").json["state"] == "Working"
+    assert (agent.status()["state"], agent.status()["phase"]) == ("Working", "activate")
+    assert agent.apply(new, "--no-reboot").json["state"] == "Working"
+
+    assert agent.apply(new).json["state"] == "Done"
+    assert visible(tree) == new_files
+
+
+def test_an_update_that_awaits_its_reboot_gives_way_to_the_old_config(agent, tree, old_and_new, tmp_path):
+    new, old_files, _ = old_and_new
+    agent.apply(new, "--no-reboot")
+    assert agent.apply(tmp_path / "old.yaml", "--no-reboot").json["state"] == "Done"
+    assert visible(tree) == old_files
+
+
+def test_a_failed_verification_goes_back_and_holds_the_target_until_a_retry(agent, tree, old_and_new):
+    new, old_files, new_files = old_and_new
+    before = agent.status()["current"]
+    agent.apply(new, "--no-reboot")
+    (tree / "etc/kept").write_text("rewritten at boot\n")
+
+    result = agent.apply(new, expect=1)
+    assert result.codes == ["VerificationFailed"]
+    assert "/etc/kept" in result.json["problems"][0]["message"]
+    assert visible(tree) == old_files
+    assert (agent.status()["state"], agent.status()["current"]) == ("Degraded", before)
+
+    assert agent.plan(new, expect=1).codes == agent.apply(new, expect=1).codes == ["TargetHeld"]
+    agent.run("retry")
+    assert agent.apply(new).json["state"] == "Done"
+    assert visible(tree) == new_files
+
+
+def test_a_failed_verification_takes_os_and_files_back_together(sysroot, registry, tmp_path):
+    agent = Agent(sysroot.path)
+    old = write_manifests(tmp_path / "old.yaml", OLD)
+    agent.apply(old)
+    old_view, old_deployment = sysroot_view(sysroot), sysroot.default
+    new = write_manifests(tmp_path / "new.yaml",
+                          new_config(kernelArguments=["psi=1"], **push_tiny_stream(registry, "1").spec))
+
+    agent.apply(new, "--no-reboot")
+    assert (sysroot.default, sysroot_view(sysroot)) == (old_deployment, old_view)
+    agent.run("--step=boot")
+    assert sysroot.default != old_deployment and agent.status()["phase"] == "verify"
+    (sysroot.etc / "kept").unlink()
+
+    assert agent.apply(new, expect=1).codes == ["VerificationFailed"]
+    assert (sysroot.default, sysroot_view(sysroot)) == (old_deployment, old_view)
+    assert agent.apply(new, expect=1).codes == ["TargetHeld"]
+    assert agent.apply(old).json["state"] == "Done"
+
+
+def test_a_pause_holds_a_prepared_update_until_it_is_lifted(agent, tree, old_and_new):
+    new, old_files, new_files = old_and_new
+    agent.run("pause")
+    report = agent.apply(new).json
+    assert (report["state"], report["phase"]) == ("Working", "wait")
+    assert visible(tree) == old_files
+
+    agent.run("resume")
+    assert agent.apply(new).json["state"] == "Done"
+    assert visible(tree) == new_files
+
+
+def test_a_second_writer_is_kept_out(agent, tree, old_and_new):
+    new, _, _ = old_and_new
+    before = snapshot(tree)
+    with open(tree / "var/lib/mcagent/lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert agent.apply(new, expect=1).codes == ["Busy"]
+        assert agent.plan(new).json["state"] == "Pending"
+    assert snapshot(tree) == before
+
+
+@pytest.mark.parametrize("path", ["var/lib/mcagent/state.json",
+                                  "etc/machine-config-daemon/mcagent-ledger.json"])
+@pytest.mark.parametrize("text", ["{", '{"format": 2, "phase": "idle"}'])
+def test_state_that_cannot_be_read_stops_the_update_and_names_the_file(agent, tree, old_and_new, path, text):
+    new, _, _ = old_and_new
+    (tree / path).write_text(text)
+    before = snapshot(tree)
+    result = agent.apply(new, expect=1)
+    assert result.codes == ["StateUnreadable"]
+    assert f"/{path}" in result.json["problems"][0]["message"]
+    assert snapshot(tree) == before
+
+
+def test_what_holds_a_config_is_for_root_alone(agent, tree, old_and_new):
+    new, _, _ = old_and_new
+    agent.apply(new, "--no-reboot")
+    holders = {path: mode for path, (mode, _, _, data) in snapshot(tree).items()
+               if b"$6$new" in data or b"ssh-ed25519 OLD" in data}
+    assert {"var/lib/mcagent/journal", "var/lib/mcagent/target.json", "etc/shadow"} < set(holders)
+    assert set(holders.values()) == {"-rw-------"}
+
+
+def test_many_files_go_through_the_same_transaction(agent, tree, manifests):
+    before = visible(tree)
+    files = [file(f"/etc/many/{number % 7}/{number}", str(number)) for number in range(400)]
+    agent.apply(write_manifests(manifests / "many.yaml", machine_config("many", files=files)))
+    assert all((tree / f"etc/many/{number % 7}/{number}").read_text() == str(number) for number in range(400))
+
+    agent.apply(write_manifests(manifests / "many.yaml", machine_config("many")))
+    assert {path for path in visible(tree) if "machine-config-daemon" not in path} == set(before)

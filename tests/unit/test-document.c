@@ -1,0 +1,112 @@
+#include "common/document.h"
+#include "common/yaml-writer.h"
+
+#include <string.h>
+
+static json_t *
+parse(const char *text, McaPlaces *places, GError **error)
+{
+    g_autoptr(GBytes) bytes = g_bytes_new(text, strlen(text));
+    return mca_document_parse(bytes, "f", places, error);
+}
+
+static void
+test_reads_yaml_and_json_alike(void)
+{
+    static const char *const cases[][2] = {
+        {"", "[]"},
+        {"---\n# nothing\n---\na: 1\n---\n", "[{\"a\":1}]"},
+        {"[0644, 0o644, 420, 0x1a4, '0644', 1_0, 3.2.0, 1.5, 089]",
+         "[[420,420,420,420,\"0644\",10,\"3.2.0\",1.5,89.0]]"},
+        {"[yes, Off, ~, 'no', !!str 1, e]", "[[true,false,null,\"no\",\"1\",\"e\"]]"},
+        {"a: &x {b: 1, c: 2}\nd: {c: 3, <<: *x}", "[{\"a\":{\"b\":1,\"c\":2},\"d\":{\"b\":1,\"c\":3}}]"},
+        {"\xef\xbb\xbf"
+         "a: |\r\n  x\r\n",
+         "[{\"a\":\"x\\n\"}]"},
+        {"{\"a\": \"\\ud83d\\ude00\"}\n{\"b\":\t2}", "[{\"a\":\"\\ud83d\\ude00\"},{\"b\":2}]"},
+        {"{\"a\": 1}\n---\n{\"b\": 2}", "[{\"a\":1},{\"b\":2}]"},
+    };
+
+    for (gsize i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(GError) error = NULL;
+        g_autoptr(json_t) read = parse(cases[i][0], NULL, &error);
+        g_autoptr(json_t) expected = json_loads(cases[i][1], 0, NULL);
+        g_test_message("%s", cases[i][1]);
+        g_assert_no_error(error);
+        g_assert_true(json_equal(read, expected));
+    }
+}
+
+static void
+test_knows_the_line_of_each_value(void)
+{
+    static const char *const texts[] = {
+        "x: [1]\na:\n  s: \"{\\\"\"\n  b: here\n",
+        "{\"x\": [1, {}, true],\n \"a\": {\n\"s\": \"{\\\"\\\\\",\n \"b\": \"here\"}}",
+    };
+
+    for (gsize i = 0; i < G_N_ELEMENTS(texts); i++) {
+        g_autoptr(McaPlaces) places = mca_places_new();
+        g_autoptr(json_t) documents = parse(texts[i], places, NULL);
+        json_t *root = json_array_get(documents, 0);
+
+        mca_places_name_object(places, root, "Thing t");
+        g_autofree char *place = mca_places_describe(places, mca_json_get(root, "a.b"), NULL);
+        g_assert_cmpstr(place, ==, "f:4: Thing t");
+    }
+}
+
+static void
+test_names_the_line_and_the_cause_but_no_value(void)
+{
+    g_autofree char *deep = g_strnfill(1000, '[');
+    g_autoptr(GString) bomb = g_string_new("a0: &a0 [x, x, x, x, x, x, x, x]\n");
+    for (int i = 1; i < 20; i++)
+        g_string_append_printf(bomb, "a%d: &a%d [*a%d, *a%d, *a%d, *a%d]\n", i, i, i - 1, i - 1, i - 1,
+                               i - 1);
+
+    const char *const cases[][2] = {
+        {"a: 1\na: secret", "f:2: *\"a\" is repeated*"},
+        {"a:\n\tb: secret", "f:2: *tab*"},
+        {"a: 1\nb: {{ secret }}", "f:2: *template*"},
+        {"a: 1\nb: *secret", "f:2: *alias*"},
+        {"a: 1\nb: secret\xff", "f:2: *UTF-8*"},
+        {"{\"a\": 1,\n\"b\": \"secret}", "f:2: not valid JSON*"},
+        {deep, "f:1: nested*"},
+        {bomb->str, "f:*aliases expand*"},
+    };
+
+    for (gsize i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(GError) error = NULL;
+        g_assert_null(parse(cases[i][0], NULL, &error));
+        g_test_message("%s", error->message);
+        g_assert_true(g_pattern_match_simple(cases[i][1], error->message));
+        g_assert_null(strstr(error->message, "secret"));
+    }
+}
+
+static void
+test_written_yaml_reads_back_the_same(void)
+{
+    g_autoptr(json_t) value = json_loads(
+        "{\"s\": [\"\", \"no\", \"0644\", \"a: b\", \" x\\n\\ty \\n\\n\", \"\\r\\n\", \"\\u00e9\"],"
+        " \"n\": [420, true, null, {}, []], \"1\": {\"k\": \"v\"}}",
+        0, NULL);
+    g_autofree char *text = mca_yaml_write(value);
+    g_autoptr(json_t) documents = parse(text, NULL, NULL);
+
+    g_assert_nonnull(value);
+    g_assert_true(json_equal(json_array_get(documents, 0), value));
+}
+
+int
+main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/document/reads-yaml-and-json-alike", test_reads_yaml_and_json_alike);
+    g_test_add_func("/document/knows-the-line-of-each-value", test_knows_the_line_of_each_value);
+    g_test_add_func("/document/names-the-line-and-the-cause-but-no-value",
+                    test_names_the_line_and_the_cause_but_no_value);
+    g_test_add_func("/document/written-yaml-reads-back-the-same", test_written_yaml_reads_back_the_same);
+    return g_test_run();
+}
