@@ -99,8 +99,7 @@ kernel_type_mismatch(const char *kernel_type, const char *machine)
 static gboolean
 judge_release(const McaExtensionTarget *target, GHashTable *os, const char *top, Offer *offer, GError **error)
 {
-    g_autofree char *path =
-        g_strconcat(top, "/usr/lib/extension-release.d/extension-release.", strrchr(top, '/') + 1, NULL);
+    g_autofree char *path = g_strconcat(top, MCA_EXTENSION_RELEASE_PREFIX, strrchr(top, '/') + 1, NULL);
     g_autofree char *text = mca_tree_read_text(target->extensions, path, error);
     if (text == NULL)
         return FALSE;

@@ -7,6 +7,7 @@
 #include "common/tree.h"
 
 #define MCA_EXTENSIONS_DIRECTORY "/extensions"
+#define MCA_EXTENSION_RELEASE_PREFIX "/usr/lib/extension-release.d/extension-release."
 
 typedef struct {
     const char *stream;  /* what to call the OS in messages */

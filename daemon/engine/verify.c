@@ -67,7 +67,16 @@ observe(McaPass *pass, const McaTarget *target, const McaDeployment *booted, Mca
     if (g_strcmp0(plan->current_name, target->config->name) != 0)
         mca_findings_refuse(findings, MCA_ERROR_VERIFICATION_FAILED,
                             "currentconfig does not name %s; find what else writes it", target->config->name);
-    if (booted != NULL && pass->state->deployment != NULL && pass->host->root == NULL)
+    if (booted == NULL || pass->state->deployment == NULL)
+        return;
+
+    McaOs *os = pass->host->os;
+    for (GStrv name = booted->spec->extensions; *name != NULL; name++)
+        if (!os->class->has_extension(os, &pass->host->disk->tree, *name))
+            mca_findings_refuse(findings, MCA_ERROR_VERIFICATION_FAILED,
+                                "extension %s is missing from the booted /usr; find what is mounted over it",
+                                *name);
+    if (pass->host->root == NULL)
         check_running_kernel(target, booted, findings);
 }
 

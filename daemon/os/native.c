@@ -5,6 +5,7 @@
 #include "daemon/os/compose.h"
 #include "daemon/os/deployments.h"
 #include "policy/bootable.h"
+#include "policy/extension-trees.h"
 
 /* It keeps nothing of the sysroot between calls, because admins and the shutdown change that too. */
 typedef struct {
@@ -307,6 +308,14 @@ native_free(McaOs *os)
     g_free(os);
 }
 
+static gboolean
+native_has_extension(McaOs *os, McaTree *root, const char *name)
+{
+    g_autofree char *path = g_strconcat(MCA_EXTENSION_RELEASE_PREFIX, name, NULL);
+    g_autoptr(McaInode) release = mca_tree_follow(root, path, MCA_LOOKUP_METADATA, NULL);
+    return release != NULL && release->type == MCA_INODE_FILE;
+}
+
 McaOs *
 mca_native_open(const char *root, GError **error)
 {
@@ -320,6 +329,7 @@ mca_native_open(const char *root, GError **error)
         .finalize = native_finalize,
         .open_for_writing = native_open_for_writing,
         .set_default = native_set_default,
+        .has_extension = native_has_extension,
         .pin_booted = native_pin_booted,
         .free = native_free,
     };

@@ -51,6 +51,9 @@ typedef struct {
      * staged, and fails if someone else has staged a deployment. */
     gboolean (*set_default)(McaOs *os, const char *id, GError **error);
 
+    /* Whether the files of the extension @name are really in @root, the booted system. */
+    gboolean (*has_extension)(McaOs *os, McaTree *root, const char *name);
+
     /* Pins the booted deployment as the last verified one, and lifts our earlier pin. An admin's pins stay.
      */
     gboolean (*pin_booted)(McaOs *os, GError **error);

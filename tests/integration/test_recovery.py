@@ -36,17 +36,18 @@ def visible(root):
             if "lib/mcagent" not in path and not path.endswith(".pwd.lock")}
 
 
-def apply_with_fault(agent, source, call, fault, nth, log):
+def apply_with_fault(agent, source, call, fault, nth):
     """Returns None if the pass makes no nth such call."""
     need("strace")
     env = environment()
     env["ASAN_OPTIONS"] += ":detect_leaks=0"  # LeakSanitizer cannot run under a tracer.
+    # The trace goes to a pipe: libostree freezes the file system for a moment, and a tracer that waited to
+    # write to it would keep it from thawing.
     done = subprocess.run(
-        ["strace", "-o", log, "-e", f"trace={call}", "-e", f"inject={call}:{fault}:when={nth}",
+        ["strace", "-e", f"trace={call}", "-e", f"inject={call}:{fault}:when={nth}",
          *agent.command("--once", "--apply", "--from", source)], env=env, capture_output=True, text=True)
     check_sanitizers(done.stderr)
-    trace = log.read_text()
-    return done if "(INJECTED)" in trace or "killed by SIGKILL" in trace else None
+    return done if "(INJECTED)" in done.stderr or "killed by SIGKILL" in done.stderr else None
 
 
 @pytest.fixture
@@ -70,7 +71,7 @@ def test_a_fault_at_any_call_leaves_old_or_new_and_the_next_pass_finishes(tree, 
     for nth in itertools.count(1):
         shutil.rmtree(agent.root, ignore_errors=True)
         run("cp", "-a", tree, agent.root)
-        done = apply_with_fault(agent, new, call, fault, nth, tmp_path / "trace")
+        done = apply_with_fault(agent, new, call, fault, nth)
         if done is None:
             break
         if fault == "signal=KILL":
@@ -104,7 +105,7 @@ def test_a_kill_during_a_stream_switch_leaves_one_os_with_its_own_files(sysroot,
     for nth in itertools.count(1, 3):
         remove(sysroot.path)
         run("cp", "-a", pristine, sysroot.path)
-        if apply_with_fault(agent, new, "renameat", "signal=KILL", nth, tmp_path / "trace") is None:
+        if apply_with_fault(agent, new, "renameat", "signal=KILL", nth) is None:
             break
         agent.run("--step=boot")
         switched = "VERSION_ID=1" in (sysroot.default / "usr/lib/os-release").read_text()
@@ -151,19 +152,21 @@ def test_a_failed_verification_goes_back_and_holds_the_target_until_a_retry(agen
     assert visible(tree) == new_files
 
 
-def test_a_failed_verification_takes_os_and_files_back_together(sysroot, registry, tmp_path):
+@pytest.mark.parametrize("lost", ["etc/kept", "usr/lib/extension-release.d/extension-release.usbguard"])
+def test_a_failed_verification_takes_os_and_files_back_together(sysroot, registry, tmp_path, lost):
     agent = Agent(sysroot.path)
     old = write_manifests(tmp_path / "old.yaml", OLD)
     agent.apply(old)
     old_view, old_deployment = sysroot_view(sysroot), sysroot.default
+    stream = push_tiny_stream(registry, "1", ["usbguard"])
     new = write_manifests(tmp_path / "new.yaml",
-                          new_config(kernelArguments=["psi=1"], **push_tiny_stream(registry, "1").spec))
+                          new_config(kernelArguments=["psi=1"], extensions=["usbguard"], **stream.spec))
 
     agent.apply(new, "--no-reboot")
     assert (sysroot.default, sysroot_view(sysroot)) == (old_deployment, old_view)
     agent.run("--step=boot")
     assert sysroot.default != old_deployment and agent.status()["phase"] == "verify"
-    (sysroot.etc / "kept").unlink()
+    (sysroot.default / lost).unlink()
 
     assert agent.apply(new, expect=1).codes == ["VerificationFailed"]
     assert (sysroot.default, sysroot_view(sysroot)) == (old_deployment, old_view)
