@@ -9,20 +9,6 @@
 
 #include <sys/utsname.h>
 
-/* A boot loader may move the quotes, as in "a=b c" for a="b c". The kernel reads both alike. */
-static GStrv
-split_unquoted(const char *command_line)
-{
-    GStrv arguments = mca_kargs_split(command_line, NULL);
-
-    for (GStrv argument = arguments; argument != NULL && *argument != NULL; argument++) {
-        g_autoptr(GString) text = g_string_new(*argument);
-        g_string_replace(text, "\"", "", 0);
-        mca_string_set(argument, text->str);
-    }
-    return arguments != NULL ? arguments : g_new0(char *, 1);
-}
-
 static void
 check_running_kernel(const McaTarget *target, const McaDeployment *booted, McaFindings *findings)
 {
@@ -36,9 +22,9 @@ check_running_kernel(const McaTarget *target, const McaDeployment *booted, McaFi
         return;
     }
 
-    g_auto(GStrv) present = split_unquoted(command_line);
-    g_auto(GStrv) wanted = split_unquoted(asked);
-    if (!mca_kargs_contain((const char *const *)present, (const char *const *)wanted))
+    g_auto(GStrv) present = mca_kargs_split(command_line, NULL);
+    if (!mca_kargs_contain(present != NULL ? (const char *const *)present : (const char *const[]){NULL},
+                           (const char *const *)target->config->os->kargs))
         mca_findings_refuse(findings, MCA_ERROR_VERIFICATION_FAILED,
                             "/proc/cmdline does not have \"%s\" after the reboot; check that the boot loader "
                             "uses ostree's entries",

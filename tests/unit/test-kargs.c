@@ -37,6 +37,9 @@ test_replaces_only_what_it_added(void)
         {"rw a b", "a b", "b a", "rw b a", "b a"},
         {"rw a a", "a a", "a", "rw a", "a"},
         {"rw bar=\"hello world\"", "bar=\"hello world\"", "", "rw", ""},
+        /* As GRUB hands it to the kernel. */
+        {"rw \"bar=a b\"", "bar=\"a b\"", "bar=\"a b\"", "rw \"bar=a b\"", "bar=\"a b\""},
+        {"rw \"bar=a b\"", "bar=\"a b\"", "", "rw", ""},
         /* The host's own argument is used, never repeated, and never removed. */
         {"psi=1 rw", "", "psi=1", "psi=1 rw", ""},
         {"psi=1 rw", "", "psi=1 nosmt", "psi=1 rw nosmt", "nosmt"},
