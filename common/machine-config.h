@@ -71,7 +71,7 @@ typedef struct {
 } McaConfig;
 
 /* Returns NULL if it found any problem, after adding them all to the findings. */
-McaConfig *mca_config_new(json_t *manifest, const McaReading *reading);
+McaConfig *mca_config_new(json_t *manifest, const McaReading *outer);
 void mca_config_free(McaConfig *config);
 
 /* Reads a config that was stored or fetched as one document. @file names it in messages. */

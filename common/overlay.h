@@ -7,7 +7,7 @@
 McaTree *mca_overlay_new(McaTree *base);
 
 /* Takes its own reference to @inode, which may be an absent one. */
-void mca_overlay_set(McaTree *overlay, const char *path, McaInode *inode);
+void mca_overlay_set(McaTree *tree, const char *path, McaInode *inode);
 
 /* The paths that were set, sorted. The overlay owns them. */
-GPtrArray *mca_overlay_get_paths(McaTree *overlay);
+GPtrArray *mca_overlay_get_paths(McaTree *tree);

@@ -197,12 +197,12 @@ start_pass(Service *service)
     g_autoptr(GError) drain_error = g_steal_pointer(&service->drain_error);
     const McaClusterTarget *target =
         service->cluster != NULL ? mca_cluster_get_target(service->cluster) : NULL;
-    const McaClusterTarget given_up = {drain_error != NULL ? service->state->desired.config : NULL,
-                                       .error = drain_error};
+    char *desired = service->state != NULL ? service->state->desired.config : NULL;
+    const McaClusterTarget given_up = {desired, .error = drain_error};
     const McaOrder order = {
         .finish_only = service->cluster != NULL && target == NULL && drain_error == NULL,
         .target = drain_error != NULL ? &given_up : target,
-        .drained_for = is_drained(service) ? service->state->desired.config : NULL,
+        .drained_for = is_drained(service) ? desired : NULL,
         .repair_drift = service->once || service->source->settings->repair_drift,
     };
 

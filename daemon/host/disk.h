@@ -25,7 +25,7 @@ int mca_disk_open_parent(McaDisk *disk, const char *path, const char **name);
 /* Whether errno says only that a path does not lead anywhere. */
 gboolean mca_disk_errno_is_absent(void);
 
-/* For McaFacts; @disk is a McaDisk. */
-McaRoom mca_disk_measure(gpointer disk, const char *path);
+/* For McaFacts; @data is a McaDisk. */
+McaRoom mca_disk_measure(gpointer data, const char *path);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaDisk, mca_disk_free)
