@@ -139,17 +139,30 @@ make_parents(McaDraft *draft, const McaClaimant *by, const char *path, McaInode 
         add_claim(draft, &(McaClaimant){MCA_KIND_PARENT, NULL, by->where}, parent, parent);
 }
 
-static const char *
-find_reserved(const char *path, const McaInode *inode)
+GPtrArray *
+mca_draft_list_reserved(McaDraft *draft)
 {
-    static const char *const reserved[] = {MCA_CURRENT_CONFIG, MCA_CURRENT_IMAGE, MCA_ORIGINALS_DIR,
-                                           MCA_STAMPS_DIR,     MCA_LEDGER,        MCA_STATE_DIR,
-                                           MCA_FORCE_FILE};
+    static const char *const own[] = {MCA_CURRENT_CONFIG, MCA_CURRENT_IMAGE, MCA_ORIGINALS_DIR,
+                                      MCA_STAMPS_DIR,     MCA_LEDGER,        MCA_STATE_DIR,
+                                      MCA_FORCE_FILE};
+    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
 
-    for (gsize i = 0; i < G_N_ELEMENTS(reserved); i++)
-        if (mca_path_is_within(path, reserved[i]) ||
-            (inode->type != MCA_INODE_DIRECTORY && mca_path_is_within(reserved[i], path)))
-            return reserved[i];
+    for (gsize i = 0; i < G_N_ELEMENTS(own); i++) {
+        char *resolved = mca_tree_resolve(draft->facts->tree, own[i], MCA_RESOLVE_TRUSTING, NULL);
+        g_ptr_array_add(paths, g_strdup(own[i]));
+        if (resolved != NULL)
+            g_ptr_array_add(paths, resolved);
+    }
+    return paths;
+}
+
+static const char *
+find_reserved(const McaDraft *draft, const char *path, const McaInode *inode)
+{
+    MCA_FOREACH (const char, reserved, draft->reserved)
+        if (mca_path_is_within(path, reserved) ||
+            (inode->type != MCA_INODE_DIRECTORY && mca_path_is_within(reserved, path)))
+            return reserved;
     return NULL;
 }
 
@@ -158,7 +171,7 @@ check_claim(McaDraft *draft, const McaClaimant *by, const char *path, const McaI
             const McaInode *inode)
 {
     const McaClaim *rival = g_hash_table_lookup(draft->claims, path);
-    const char *reserved = find_reserved(path, inode);
+    const char *reserved = find_reserved(draft, path, inode);
 
     if (reserved != NULL)
         return mca_findings_refuse(draft->findings, MCA_ERROR_RESERVED_PATH,

@@ -29,6 +29,7 @@ typedef struct {
     const McaConfig *current; /* the config that was applied last, or NULL */
     McaLedger *old;
     McaLedger *new;
+    GPtrArray *reserved; /* the paths that no config may write */
     GHashTable *claims;  /* resolved path to McaClaim */
     GHashTable *changes; /* "KIND NAME" to one of the plan's changes */
     gboolean os_unseen;  /* the target's OS is yet to be pulled, and may bring accounts and units */
@@ -47,6 +48,9 @@ McaInode *mca_draft_get_default(McaDraft *draft, const char *path);
 McaInode *mca_draft_new_file(McaDraft *draft, GBytes *contents, guint32 mode);
 McaInode *mca_draft_new_symlink(McaDraft *draft, const char *target);
 McaInode *mca_draft_new_directory(McaDraft *draft, guint32 mode);
+
+/* The agent's own paths, and the places where the host's symlinks put them. */
+GPtrArray *mca_draft_list_reserved(McaDraft *draft);
 
 /* Resolves the parents of @path, or refuses on behalf of @by. */
 char *mca_draft_resolve(McaDraft *draft, const McaClaimant *by, const char *path);

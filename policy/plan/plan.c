@@ -118,6 +118,7 @@ draw_up(McaDraft *draft)
 
     g_autoptr(McaLedger) old = draft->old = read_ledger(draft);
     g_autoptr(McaLedger) new = draft->new = mca_ledger_new();
+    g_autoptr(GPtrArray) reserved = draft->reserved = mca_draft_list_reserved(draft);
     if (!mca_findings_ok(draft->findings))
         return;
 
