@@ -48,6 +48,20 @@ find_shelf(McaManifests *manifests, const char *kind)
     return g_str_equal(kind, "OSImageStream") ? manifests->streams : NULL;
 }
 
+/* Skipping a MachineConfig whose kind is misspelt would remove all that it wrote. */
+static gboolean
+is_misspelt(const char *kind, const char *version)
+{
+    static const char *const others[] = {
+        "ContainerRuntimeConfig", "ControllerConfig",  "InternalReleaseImage",
+        "KubeletConfig",          "MachineConfigNode", "MachineOSBuild",
+        "MachineOSConfig",        "PinnedImageSet",    NULL};
+
+    if (version == NULL)
+        return g_ascii_strcasecmp(kind, "MachineConfig") == 0;
+    return g_str_has_prefix(version, MCA_API_GROUP "/") && !g_strv_contains(others, kind);
+}
+
 static void
 add_object(McaManifests *manifests, json_t *object, const char *kind, const McaReading *reading)
 {
@@ -72,7 +86,10 @@ add_object(McaManifests *manifests, json_t *object, const char *kind, const McaR
 
     json_t *shelf = find_shelf(manifests, kind);
     const char *version = mca_json_get_string(object, "apiVersion");
-    if (shelf == NULL)
+    if (shelf == NULL && is_misspelt(kind, version))
+        mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, json_object_get(object, "kind"), object,
+                           "there is no such kind; write MachineConfig, MachineConfigPool or OSImageStream");
+    else if (shelf == NULL)
         mca_reading_warn(
             reading, object, NULL,
             "skipped; the kinds that are read are MachineConfig, MachineConfigPool and OSImageStream");
