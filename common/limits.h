@@ -11,4 +11,5 @@
 #define MCA_MAX_FILE_BYTES (64 * MCA_MIB)    /* a managed file once inflated, and a file that it replaces */
 #define MCA_MAX_CONFIG_BYTES (128 * MCA_MIB) /* all files of one config, inflated */
 #define MCA_MAX_SYMLINK_HOPS 40
-#define MCA_MAX_FINDINGS 1000 /* problems in one refusal; as many warnings */
+#define MCA_MAX_DRIFTED_COPIES 10 /* of one path; the last is then overwritten */
+#define MCA_MAX_FINDINGS 1000     /* problems in one refusal; as many warnings */

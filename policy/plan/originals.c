@@ -1,5 +1,6 @@
 /* What was on the host before a config claimed it: putting it back, and keeping it safe. */
 #include "common/collections.h"
+#include "common/limits.h"
 #include "common/overlay.h"
 #include "common/paths.h"
 #include "policy/plan/draft.h"
@@ -104,6 +105,23 @@ save_original(McaDraft *draft, const char *path, const McaClaim *claim, McaRecor
     }
 }
 
+/* PATH.drifted, or PATH.drifted.2 and so on if that holds an earlier edit. */
+static char *
+choose_place_aside(McaDraft *draft, const char *path, const McaInode *edited)
+{
+    for (guint number = 1;; number++) {
+        g_autofree char *place = number == 1 ? g_strdup_printf(MCA_DRIFTED_DIR "%s.drifted", path)
+                                             : g_strdup_printf(MCA_DRIFTED_DIR "%s.drifted.%u", path, number);
+        g_autofree char *resolved = mca_tree_resolve(draft->tree, place, MCA_RESOLVE_PARENTS, NULL);
+        if (resolved == NULL || number == MCA_MAX_DRIFTED_COPIES)
+            return g_steal_pointer(&place);
+
+        g_autoptr(McaInode) earlier = mca_draft_lookup(draft, draft->tree, resolved, MCA_LOOKUP_CONTENTS);
+        if (earlier->type == MCA_INODE_ABSENT || mca_inode_equal(earlier, edited))
+            return g_steal_pointer(&place);
+    }
+}
+
 /* Someone's edit of a managed file is about to be overwritten or removed. */
 static void
 save_if_drifted(McaDraft *draft, const char *path, const McaRecord *record)
@@ -120,7 +138,7 @@ save_if_drifted(McaDraft *draft, const char *path, const McaRecord *record)
     if (g_str_equal(fingerprint, record->fingerprint) || mca_inode_equal(found, shipped))
         return;
 
-    g_autofree char *aside = g_strconcat(MCA_DRIFTED_DIR, path, ".drifted", NULL);
+    g_autofree char *aside = choose_place_aside(draft, path, found);
     store_copy(draft, MCA_DRIFTED_DIR, aside, found);
     mca_findings_warn(draft->findings, "%s was changed on the host; an apply saves that copy as %s", path,
                       aside);
