@@ -52,7 +52,7 @@ weigh(const McaInode *inode)
 }
 
 static const char *
-find_obstacle(const McaFacts *facts, const McaStep *step, const McaRoom *room)
+find_obstacle(const McaFacts *facts, const McaStep *step, const McaClaim *claim, const McaRoom *room)
 {
     if (facts->image_based && !mca_path_is_within(step->path, "/etc") &&
         !mca_path_is_within(step->path, "/var"))
@@ -62,6 +62,9 @@ find_obstacle(const McaFacts *facts, const McaStep *step, const McaRoom *room)
         return "is a device, socket or FIFO by now; move it away";
     if (facts->root_uid != 0 && step->after->type != MCA_INODE_ABSENT && step->after->uid != facts->root_uid)
         return "is to belong to another user; run as root";
+    if (facts->root_uid != 0 && claim != NULL && step->after->type != MCA_INODE_ABSENT &&
+        step->after->gid != facts->root_gid && step->after->gid != step->before->gid)
+        return "is to belong to another group; run as root";
     return room->obstacle;
 }
 
@@ -108,7 +111,7 @@ check_room(McaDraft *draft)
     MCA_FOREACH (const McaStep, step, draft->plan->steps->paths) {
         const McaClaim *claim = g_hash_table_lookup(draft->claims, step->path);
         McaRoom room = facts->measure(facts->measure_data, step->path);
-        const char *obstacle = find_obstacle(facts, step, &room);
+        const char *obstacle = find_obstacle(facts, step, claim, &room);
 
         /* What stops a parent directory stops the file in it, which is reported. */
         if (obstacle != NULL && (claim == NULL || claim->by.kind != MCA_KIND_PARENT))
