@@ -129,6 +129,17 @@ is_dependency_directory(const char *name)
     return FALSE;
 }
 
+/* An instance's alias points to the template, and carries the instance in its own name. */
+static gboolean
+is_alias_of(const char *link, const char *pointee, const char *name)
+{
+    g_autofree char *instance = mca_unit_name_get_instance(link);
+    g_autofree char *meant = mca_unit_name_is_valid(pointee) && mca_unit_name_is_template(pointee)
+                                 ? mca_unit_name_instantiate(pointee, instance)
+                                 : NULL;
+    return g_str_equal(pointee, name) || g_strcmp0(meant, name) == 0;
+}
+
 static void
 add_if_link_to(McaDraft *draft, GPtrArray *links, const char *directory, const char *file, const char *name)
 {
@@ -142,7 +153,7 @@ add_if_link_to(McaDraft *draft, GPtrArray *links, const char *directory, const c
     g_autofree char *pointee = g_path_get_basename(inode->target);
     gboolean same_name = g_str_equal(file, name);
     /* At the top, a link with the unit's own name is the unit's file. */
-    if (g_str_equal(directory, MCA_UNITS_DIR) ? !same_name && g_str_equal(pointee, name)
+    if (g_str_equal(directory, MCA_UNITS_DIR) ? !same_name && is_alias_of(file, pointee, name)
                                               : same_name || g_strcmp0(template, name) == 0)
         g_ptr_array_add(links, g_steal_pointer(&path));
 }
