@@ -10,6 +10,7 @@ typedef struct {
     McaInode *before;
     McaInode *after;
     const McaChange *change; /* NULL for parent directories and for the agent's own records */
+    gboolean guarded;        /* lies in a directory that not everyone may enter, before or after */
 } McaStep;
 
 /* One hash in /etc/shadow. NULL stands for no line. */

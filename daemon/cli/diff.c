@@ -153,7 +153,7 @@ mca_diff_step(const McaStep *step)
 
     g_autofree char *before = mca_text_from_bytes(old);
     g_autofree char *after = mca_text_from_bytes(new);
-    if (is_secret(step->before, before) || is_secret(step->after, after) ||
+    if (step->guarded || is_secret(step->before, before) || is_secret(step->after, after) ||
         g_str_has_suffix(step->path, "/kubelet/config.json"))
         return g_strdup_printf("(%s may be a secret, and is not shown)\n", step->path);
     if (!is_text(step->before, before) || !is_text(step->after, after))

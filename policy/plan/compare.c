@@ -4,6 +4,8 @@
 #include "common/paths.h"
 #include "policy/plan/draft.h"
 
+#include <sys/stat.h>
+
 static gboolean
 is_in_place(McaDraft *draft, const McaInode *found, const McaInode *wanted)
 {
@@ -83,6 +85,27 @@ note_change(McaDraft *draft, const McaStep *step)
     return mca_draft_note_change(draft, record->kind, verb, record->name, detail);
 }
 
+static gboolean
+is_closed(McaDraft *draft, McaTree *tree, const char *directory)
+{
+    g_autoptr(McaInode) inode = mca_draft_lookup(draft, tree, directory, MCA_LOOKUP_METADATA);
+    return inode->type == MCA_INODE_DIRECTORY && (inode->mode & S_IXOTH) == 0;
+}
+
+/* @open holds the directories that are known to be open all the way down. */
+static gboolean
+is_guarded(McaDraft *draft, const char *path, GHashTable *open)
+{
+    g_autofree char *parent = g_path_get_dirname(path);
+    if (g_str_equal(parent, "/") || g_hash_table_contains(open, parent))
+        return FALSE;
+    if (is_guarded(draft, parent, open) || is_closed(draft, draft->tree, parent) ||
+        is_closed(draft, draft->facts->tree, parent))
+        return TRUE;
+    g_hash_table_add(open, g_steal_pointer(&parent));
+    return FALSE;
+}
+
 static int
 compare_changes(gconstpointer a, gconstpointer b)
 {
@@ -96,6 +119,7 @@ void
 mca_draft_compare(McaDraft *draft)
 {
     g_autoptr(GPtrArray) paths = mca_overlay_get_paths(draft->tree);
+    g_autoptr(GHashTable) open = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
     MCA_FOREACH (const char, path, paths) {
         g_autoptr(McaInode) found = mca_draft_lookup(draft, draft->facts->tree, path, MCA_LOOKUP_CONTENTS);
@@ -105,6 +129,7 @@ mca_draft_compare(McaDraft *draft)
 
         McaStep *step = mca_steps_add_path(draft->plan->steps, path, found, wanted);
         step->change = note_change(draft, step);
+        step->guarded = is_guarded(draft, path, open);
     }
     g_ptr_array_sort(draft->plan->changes, compare_changes);
 }
