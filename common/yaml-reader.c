@@ -8,6 +8,10 @@
 #include <string.h>
 #include <yaml.h>
 
+#define PASTE_FAULT_LINES 2 /* how far above a syntax error its cause is looked for */
+#define NO_BREAK_SPACE "\xc2\xa0"
+#define NO_BREAK_SPACE_FAULT "a no-break space (U+00A0) stands for a space; replace it with one"
+
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(yaml_parser_t, yaml_parser_delete)
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(yaml_event_t, yaml_event_delete)
 
@@ -50,13 +54,28 @@ fail_at(Reader *reader, yaml_mark_t mark, GError **error, const char *format, ..
     return mca_fail(error, MCA_ERROR_INVALID_MANIFEST, "%s:%zu: %s", reader->file, mark.line + 1, message);
 }
 
-static gboolean
-line_is_indented_with_tab(const char *text, gsize line)
+static const char *
+find_line(const char *text, gsize line)
 {
     for (; line > 0 && text != NULL; line--)
         if ((text = strchr(text, '\n')) != NULL)
             text++;
-    return text != NULL && text[strspn(text, " ")] == '\t';
+    return text != NULL ? text : "";
+}
+
+/* What pasting from a web page or a chat leaves behind, or NULL. */
+static const char *
+find_paste_fault(const char *line)
+{
+    const char *start = line + strspn(line, " ");
+
+    if (g_str_has_prefix(start, "```"))
+        return "this is a Markdown fence; remove it";
+    if (g_str_has_prefix(start, "//"))
+        return "neither YAML nor JSON has // comments; remove it";
+    if (g_strstr_len(line, (gssize)strcspn(line, "\n"), ":" NO_BREAK_SPACE) != NULL)
+        return NO_BREAK_SPACE_FAULT;
+    return NULL;
 }
 
 static gboolean
@@ -70,8 +89,16 @@ next_event(Reader *reader, yaml_event_t *event, GError **error)
     if (parser->error == YAML_READER_ERROR)
         for (gsize i = 0; i < parser->problem_offset && reader->text[i] != '\0'; i++)
             mark.line += reader->text[i] == '\n';
-    if (line_is_indented_with_tab(reader->text, mark.line))
+    const char *line = find_line(reader->text, mark.line);
+    if (line[strspn(line, " ")] == '\t')
         return fail_at(reader, mark, error, "not valid YAML: a tab is used as indentation; use spaces");
+
+    /* libyaml takes such a line for the start of a text, and stumbles only at the next key. */
+    for (gsize back = 0; back <= MIN(mark.line, PASTE_FAULT_LINES); back++) {
+        const char *fault = find_paste_fault(find_line(reader->text, mark.line - back));
+        if (fault != NULL)
+            return fail_at(reader, (yaml_mark_t){.line = mark.line - back}, error, "%s", fault);
+    }
     if (parser->context != NULL)
         return fail_at(reader, mark, error,
                        "not valid YAML: %s %s from line %zu; check the indentation and quotes",
@@ -199,6 +226,9 @@ read_mapping(Reader *reader, guint depth, GError **error)
                                     "a key is not a string; if this is a {{ template }}, fill it in first"));
 
         const char *name = (const char *)key.data.scalar.value;
+        /* As indentation it is valid YAML, and would turn all below it into unknown keys. */
+        if (g_str_has_prefix(name, NO_BREAK_SPACE) || g_str_has_suffix(name, NO_BREAK_SPACE))
+            return mca_null(fail_at(reader, key.start_mark, error, NO_BREAK_SPACE_FAULT));
         if (json_object_get(object, name) != NULL)
             return mca_null(fail_at(reader, key.start_mark, error,
                                     "the key \"%s\" is repeated; keep one, or put --- between two documents",

@@ -54,9 +54,11 @@ set_from(McaSettings *settings, const char *value, GError **error)
 static gboolean
 set_name(char **field, const char *value, GError **error)
 {
-    if (value[0] == '\0' || value[strspn(value, G_CSET_a_2_z G_CSET_DIGITS "-.")] != '\0')
+    if (!g_ascii_isalnum(value[0]) || !g_ascii_isalnum(value[strlen(value) - 1]) ||
+        value[strspn(value, G_CSET_a_2_z G_CSET_DIGITS "-.")] != '\0')
         return mca_fail(error, MCA_ERROR_INVALID_SETTINGS,
-                        "\"%s\" is not a name; use lower-case letters, digits, - and .", value);
+                        "\"%s\" is not a name; use lower-case letters and digits, with - or . between them",
+                        value);
     mca_string_set(field, value);
     return TRUE;
 }
@@ -127,7 +129,8 @@ set_number(guint *field, const char *value, GError **error)
     guint64 number;
     if (!g_ascii_string_to_unsigned(value, 10, 1, MAX_NUMBER, &number, NULL))
         return mca_fail(error, MCA_ERROR_INVALID_SETTINGS,
-                        "\"%s\" is out of range; write a whole number from 1 to %d", value, MAX_NUMBER);
+                        "\"%s\" is not a whole number from 1 to %d; write one, in digits alone", value,
+                        MAX_NUMBER);
     *field = number;
     return TRUE;
 }
