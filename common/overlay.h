@@ -6,7 +6,7 @@
 /* @base must outlive the overlay. With NULL, the overlay starts as an empty root directory. */
 McaTree *mca_overlay_new(McaTree *base);
 
-/* Takes its own reference to @inode, which may be an absent one. */
+/* In these two, @tree is an overlay. This takes its own reference to @inode, which may be an absent one. */
 void mca_overlay_set(McaTree *tree, const char *path, McaInode *inode);
 
 /* The paths that were set, sorted. The overlay owns them. */

@@ -3,12 +3,15 @@
 #include "common/backoff.h"
 #include "common/collections.h"
 #include "common/paths.h"
+#include "daemon/announce.h"
 #include "daemon/host/state-dir.h"
 #include "daemon/worker.h"
 
 #include <glib-unix.h>
 #include <systemd/sd-daemon.h>
 
+#define QUICK_TRIES 5
+#define MAX_REST_S 900
 #define REBOOT_TIMEOUT_S 600      /* after which a host that is still up is asked again */
 #define LAST_REPORT_TIMEOUT_S 600 /* that --once waits for the controller to answer */
 
@@ -23,6 +26,7 @@ typedef struct {
     McaState *state;     /* the latest, or NULL before the first */
     gboolean due;        /* something has changed since the last pass began */
     gboolean answered;   /* the last pass had a request */
+    gboolean costly;     /* the last pass got past its plan */
     gboolean stopping;
     guint failures;
     guint timer; /* to the next try, or the end of the wait for a drain or a reboot */
@@ -41,55 +45,8 @@ awaits_drain(const Service *service)
 static void
 report_to_cluster(Service *service)
 {
-    const McaState *state = service->state;
-    if (service->cluster == NULL || state == NULL)
-        return;
-
-    g_autofree char *reason = mca_state_get_reason(state);
-    gboolean imminent = state->phase == MCA_PHASE_DRAIN
-                            ? mca_cluster_is_drained(service->cluster)
-                            : state->phase == MCA_PHASE_COMMIT || state->phase == MCA_PHASE_ACTIVATE;
-    mca_cluster_report(service->cluster, &(McaClusterReport){
-                                             .state = mca_state_get_name(state),
-                                             .reason = reason,
-                                             .config = state->current.config,
-                                             .image = state->current.layered_image,
-                                             .drain_for = state->drain ? state->desired.config : NULL,
-                                             .rebooting = imminent && service->source->settings->reboot &&
-                                                          mca_actions_have(state->actions, MCA_ACTION_REBOOT),
-                                         });
-}
-
-static char *
-summarize(const McaState *state)
-{
-    g_autofree char *reason = mca_state_get_reason(state);
-    const char *name = mca_state_get_name(state);
-
-    if (reason != NULL)
-        return g_strdup_printf("%s: %s", name, reason);
-    if (state->phase != MCA_PHASE_IDLE)
-        return g_strdup_printf("%s on %s: %s", name, state->desired.config, mca_phase_names[state->phase]);
-    return g_strdup_printf(
-        "%s: %s", name, state->current.config != NULL ? state->current.config : "no config has been applied");
-}
-
-/* Each thing is logged when it becomes true, not at each try. */
-static void
-log_news(const McaState *before, const McaState *state)
-{
-    g_autofree char *old_summary = before != NULL ? summarize(before) : NULL;
-    g_autofree char *summary = summarize(state);
-
-    MCA_FOREACH (const char, warning, state->findings->warnings)
-        if (before == NULL ||
-            !g_ptr_array_find_with_equal_func(before->findings->warnings, warning, g_str_equal, NULL))
-            g_warning("%s", warning);
-    if (g_strcmp0(old_summary, summary) == 0)
-        return;
-    g_log(G_LOG_DOMAIN, mca_findings_ok(state->findings) ? G_LOG_LEVEL_MESSAGE : G_LOG_LEVEL_WARNING, "%s",
-          summary);
-    sd_notifyf(0, "STATUS=%s", summary);
+    if (service->cluster != NULL)
+        mca_announce_to_cluster(service->cluster, service->state, service->source->settings->reboot);
 }
 
 static gboolean
@@ -110,6 +67,30 @@ on_timer(gpointer data)
     return G_SOURCE_REMOVE;
 }
 
+static gboolean
+has_problem(const McaState *state, McaError code)
+{
+    MCA_FOREACH (const GError, problem, state->findings->problems)
+        if (problem->code == (int)code)
+            return TRUE;
+    return FALSE;
+}
+
+/* A try that stages an OS or drains the node is not repeated each minute for ever, and a node that could not
+ * be drained is really given back for a while. */
+static guint
+choose_retry_delay_ms(Service *service)
+{
+    guint delay_ms = mca_backoff_delay_ms(++service->failures);
+
+    if (has_problem(service->state, MCA_ERROR_DRAIN_FAILED))
+        return MAX(delay_ms, MIN(service->source->settings->drain_timeout_s, MAX_REST_S) * 1000);
+    if (service->costly && service->failures > QUICK_TRIES &&
+        !has_problem(service->state, MCA_ERROR_IMAGE_PULL_FAILED))
+        return MAX_REST_S * 1000;
+    return delay_ms;
+}
+
 static void
 plan_next_pass(Service *service)
 {
@@ -119,7 +100,7 @@ plan_next_pass(Service *service)
     if (state->going_down)
         delay_ms = REBOOT_TIMEOUT_S * 1000;
     else if (!mca_findings_ok(state->findings))
-        delay_ms = mca_backoff_delay_ms(++service->failures);
+        delay_ms = choose_retry_delay_ms(service);
     else if (awaits_drain(service))
         delay_ms = service->source->settings->drain_timeout_s * 1000;
     else
@@ -131,10 +112,13 @@ plan_next_pass(Service *service)
 
 /* A pass that died, or could not begin, knows no more than its problem. The update stands where it stood. */
 static void
-carry_over(McaState *state, const McaState *before)
+carry_over(McaState *state, McaDisk *disk)
 {
-    if (before == NULL || state->target_key != NULL || state->desired.config != NULL ||
-        mca_findings_ok(state->findings))
+    if (state->target_key != NULL || state->desired.config != NULL || mca_findings_ok(state->findings))
+        return;
+
+    g_autoptr(McaState) before = mca_state_load(disk, NULL);
+    if (before == NULL)
         return;
     mca_identity_set(&state->current, &before->current);
     mca_identity_set(&state->desired, &before->desired);
@@ -149,15 +133,17 @@ on_state(McaState *state, gboolean last, gpointer data)
 
     if (last)
         service->worker = NULL;
+    else if (state->phase >= MCA_PHASE_PREPARE)
+        service->costly = TRUE;
     if (last && service->stopping && !mca_findings_ok(state->findings) && before != NULL) {
         /* We killed it; that is no news. */
         mca_state_free(state);
         service->state = g_steal_pointer(&before);
     } else {
-        carry_over(state, before);
+        carry_over(state, service->source->host->disk);
         service->state = state;
         if (!service->once)
-            log_news(before, state);
+            mca_announce_to_journal(before, state);
         report_to_cluster(service);
     }
     if (!last)
@@ -197,16 +183,16 @@ start_pass(Service *service)
     g_autoptr(GError) drain_error = g_steal_pointer(&service->drain_error);
     const McaClusterTarget *target =
         service->cluster != NULL ? mca_cluster_get_target(service->cluster) : NULL;
-    char *desired = service->state != NULL ? service->state->desired.config : NULL;
-    const McaClusterTarget given_up = {desired, .error = drain_error};
+    char *under_way = service->state != NULL ? service->state->desired.config : NULL;
+    const McaClusterTarget given_up = {under_way, .error = drain_error};
     const McaOrder order = {
         .finish_only = service->cluster != NULL && target == NULL && drain_error == NULL,
         .target = drain_error != NULL ? &given_up : target,
-        .drained_for = is_drained(service) ? desired : NULL,
+        .drained_for = is_drained(service) ? under_way : NULL,
         .repair_drift = service->once || service->source->settings->repair_drift,
     };
 
-    service->due = FALSE;
+    service->due = service->costly = FALSE;
     service->answered = !order.finish_only;
     g_clear_handle_id(&service->timer, g_source_remove);
     renew_watches(service);
@@ -255,8 +241,7 @@ advance(Service *service)
     if (service->state != NULL && service->state->going_down)
         return;
 
-    /* While the manifests are being written, they are not read. The end of the quiet period comes back here.
-     */
+    /* Manifests are not read while they are being written. The end of the quiet period leads here again. */
     gboolean known = service->cluster != NULL ? mca_cluster_get_target(service->cluster) != NULL
                                               : !mca_watch_is_settling(service->watch);
     gboolean may_start = known || service->cluster != NULL;

@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-#define SETTINGS_FILE "/etc/mcagent/mcagent.conf"
-#define DEFAULT_SOURCE "/etc/mcagent/manifests.d"
+#define SETTINGS_FILE MCA_SETTINGS_DIR "/mcagent.conf"
+#define DEFAULT_SOURCE MCA_SETTINGS_DIR "/manifests.d"
 #define DEFAULT_QUIET_PERIOD_MS 1000
 #define DEFAULT_DRAIN_TIMEOUT_S 3600
 #define MAX_NUMBER 1000000

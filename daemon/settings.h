@@ -3,6 +3,8 @@
 
 #include "daemon/host/host.h"
 
+#define MCA_SETTINGS_DIR "/etc/mcagent"
+
 typedef struct {
     GStrv from; /* paths on the managed host */
     char *pool;

@@ -161,6 +161,14 @@ step_unfinished(McaNodeStep *step, const McaNode *node, const McaNodeReport *rep
     step->reported = asked && step->edit_count == 0;
 }
 
+/* With no request of ours standing, a cordon is an admin's, and stays. */
+static gboolean
+is_cordoned_by_others(const McaNode *node)
+{
+    return node->cordoned && !last_request_is(node, DRAIN) &&
+           says(node, MCA_NODE_LAST_APPLIED_DRAIN, node->annotations[MCA_NODE_DESIRED_DRAIN]);
+}
+
 static void
 step_done(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
 {
@@ -171,7 +179,7 @@ step_done(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
     step->reported =
         says(node, MCA_NODE_STATE, "Done") && says(node, MCA_NODE_CURRENT_CONFIG, report->config) &&
         says(node, MCA_NODE_CURRENT_IMAGE, image) && !blank_desired_image && !last_request_is(node, DRAIN);
-    if (step->reported || !ask_to_uncordon(step, node, report))
+    if (step->reported || (!is_cordoned_by_others(node) && !ask_to_uncordon(step, node, report)))
         return;
 
     edit(step, node, MCA_NODE_STATE, "Done");

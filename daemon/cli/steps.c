@@ -12,7 +12,15 @@ mca_command_service(const McaInvocation *invocation)
         return mca_cli_fail(&invocation->flags, error);
 
     g_autoptr(McaState) state = mca_service_run(&invocation->source, invocation->arguments, FALSE, &error);
-    return error == NULL ? MCA_EXIT_SUCCESS : mca_cli_fail(&invocation->flags, error);
+    if (error == NULL)
+        return MCA_EXIT_SUCCESS;
+
+    /* An update that has just booted is verified, or taken back, even if the source cannot be opened. */
+    const McaSource *source = &invocation->source;
+    if (error->code != MCA_ERROR_BUSY)
+        mca_state_free(mca_engine_run(
+            source->host, NULL, &(McaEngineOptions){.reboot = source->settings->reboot, .supervised = TRUE}));
+    return mca_cli_fail(&invocation->flags, error);
 }
 
 int
@@ -54,6 +62,5 @@ int
 mca_step_boot(const McaInvocation *invocation)
 {
     g_autoptr(McaState) state = run_step(invocation, MCA_OCCASION_BOOT);
-    return state->phase == MCA_PHASE_COMMIT || state->phase == MCA_PHASE_REVERT ? MCA_EXIT_FAILURE
-                                                                                : MCA_EXIT_SUCCESS;
+    return state->mixed_boot ? MCA_EXIT_FAILURE : MCA_EXIT_SUCCESS;
 }

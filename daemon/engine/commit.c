@@ -90,6 +90,7 @@ commit_to_deployment(McaPass *pass)
 
     /* If this boot is already the new deployment's, it began on the wrong files, and another must follow. */
     pass->state->activated = mca_pass_has_rebooted(pass);
+    pass->state->mixed_boot = pass->state->activated && pass->host->root == NULL;
     if (!write_to_deployment(pass, &error))
         return fail_commit(pass, &error);
     mca_string_set(&pass->state->boot_id, pass->host->boot_id);
@@ -103,11 +104,8 @@ arm_and_reboot(McaPass *pass)
     g_autoptr(GError) error = NULL;
     McaOs *os = pass->host->os;
 
-    if (pass->host->root == NULL && !mca_systemd_start(MCA_COMMIT_UNIT, &error)) {
-        mca_classify_error(&error, MCA_ERROR_AGENT_MISSING);
-        return mca_pass_go_back(pass, error, MCA_HOLD_TARGET);
-    }
-    if (!os->class->unlock(os, pass->state->deployment, &error))
+    if ((pass->host->root == NULL && !mca_systemd_start(MCA_COMMIT_UNIT, &error)) ||
+        !os->class->unlock(os, pass->state->deployment, &error))
         return fail_commit(pass, &error);
     return mca_pass_reboot(pass);
 }
@@ -119,6 +117,7 @@ resume_in_place(McaPass *pass)
     gboolean repeat_boot =
         pass->options.occasion == MCA_OCCASION_BOOT && mca_state_dir_has(pass->host->disk, MCA_FILE_JOURNAL);
 
+    pass->state->mixed_boot = repeat_boot && pass->host->root == NULL;
     if (!plan_again(pass))
         return FALSE;
     return repeat_boot ? mca_pass_reboot(pass) : TRUE;
@@ -164,28 +163,6 @@ mca_phase_commit(McaPass *pass)
     return mca_pass_is_superseded(pass) ? plan_again(pass) : arm_and_reboot(pass);
 }
 
-/* The boot loader may have fallen back, or an admin chosen the old entry. /var then holds the new files
- * already. */
-static gboolean
-check_booted_deployment(McaPass *pass)
-{
-    g_autoptr(GError) error = NULL;
-    g_autoptr(McaOsStatus) os = NULL;
-
-    if (!mca_pass_query_os(pass, &os, &error))
-        return mca_pass_stall(pass, error);
-    if (pass->state->deployment == NULL || g_str_equal(os->booted->id, pass->state->deployment)) {
-        pass->state->activated = TRUE;
-        return mca_pass_enter(pass, MCA_PHASE_VERIFY);
-    }
-
-    pass->state->activated = FALSE;
-    mca_fail(&error, MCA_ERROR_VERIFICATION_FAILED,
-             "the host did not boot the deployment of %s; see its console for why",
-             pass->state->desired.config);
-    return mca_pass_go_back(pass, error, MCA_HOLD_OS);
-}
-
 gboolean
 mca_phase_activate(McaPass *pass)
 {
@@ -194,8 +171,10 @@ mca_phase_activate(McaPass *pass)
 
     if (pass->options.occasion == MCA_OCCASION_SHUTDOWN)
         return FALSE;
-    if (mca_pass_has_rebooted(pass))
-        return check_booted_deployment(pass);
+    if (mca_pass_has_rebooted(pass)) {
+        state->activated = TRUE;
+        return mca_pass_enter(pass, MCA_PHASE_VERIFY);
+    }
     if (mca_actions_have(state->actions, MCA_ACTION_REBOOT))
         return state->deployment == NULL && mca_pass_is_superseded(pass) ? plan_again(pass)
                                                                          : mca_pass_reboot(pass);

@@ -73,6 +73,8 @@ gboolean
 mca_pass_stall(McaPass *pass, const GError *error)
 {
     mca_findings_add_error(pass->state->findings, error);
+    pass->state->mixed_boot =
+        pass->options.occasion == MCA_OCCASION_BOOT && pass->state->phase != MCA_PHASE_VERIFY;
     mca_pass_enter(pass, pass->state->phase);
     return FALSE;
 }
@@ -155,12 +157,28 @@ gboolean
 mca_pass_query_os(McaPass *pass, McaOsStatus **status, GError **error)
 {
     McaOs *os = pass->host->os;
-    if (os != NULL)
-        return (*status = os->class->query(os, error)) != NULL;
-    if (pass->state->deployment != NULL && pass->state->phase >= MCA_PHASE_COMMIT)
-        return mca_fail(error, MCA_ERROR_OS_BACKEND_UNAVAILABLE,
-                        "the update under way has a deployment; run with the --os-backend that began it");
-    return TRUE;
+    return os == NULL || (*status = os->class->query(os, error)) != NULL;
+}
+
+/* An update that has a deployment is finished with the back end that made it. The option that chose that one
+ * does not reach the units, and the update itself may have changed the setting. */
+static gboolean
+match_backend(McaPass *pass, GError **error)
+{
+    gboolean needed = pass->state->deployment != NULL && pass->state->phase >= MCA_PHASE_COMMIT;
+
+    if (!needed && pass->borrowed_os) {
+        g_clear_pointer(&pass->host->os, mca_os_free);
+        pass->borrowed_os = FALSE;
+    }
+    if (!needed || pass->host->os != NULL)
+        return TRUE;
+
+    pass->borrowed_os = TRUE;
+    if (mca_host_use_backend(pass->host, MCA_BACKEND_OSTREE, error) && pass->host->os == NULL)
+        mca_fail(error, MCA_ERROR_OS_BACKEND_UNAVAILABLE,
+                 "the update under way has a deployment, but the host was not booted by ostree; boot it so");
+    return pass->host->os != NULL;
 }
 
 static gboolean
@@ -173,7 +191,11 @@ run_phase(McaPass *pass)
         [MCA_PHASE_ACTIVATE] = mca_phase_activate, [MCA_PHASE_VERIFY] = mca_phase_verify,
         [MCA_PHASE_REVERT] = mca_phase_revert,
     };
+    g_autoptr(GError) error = NULL;
     McaPhase phase = pass->state->phase;
+
+    if (!match_backend(pass, &error))
+        return mca_pass_stall(pass, error);
 
     /* Up to the commit nothing has changed, so each pass plans afresh, for whatever is wanted by now. */
     if (phase < MCA_PHASE_COMMIT && pass->request == NULL)
@@ -181,6 +203,14 @@ run_phase(McaPass *pass)
     if (phase < MCA_PHASE_COMMIT && pass->plan == NULL)
         phase = MCA_PHASE_PLAN;
     return phases[phase](pass);
+}
+
+/* systemd also starts the boot step long after the boot, when a service that requires it restarts. */
+static gboolean
+is_boot_step_out_of_turn(const McaPass *pass)
+{
+    return pass->options.occasion == MCA_OCCASION_BOOT && pass->host->root == NULL &&
+           pass->state->phase != MCA_PHASE_REVERT && !mca_pass_has_rebooted(pass);
 }
 
 static McaState *
@@ -203,14 +233,17 @@ mca_engine_run(McaHost *host, const McaRequest *request, const McaEngineOptions 
     pass.state = lock_and_load(&pass, &error);
     if (pass.state == NULL) {
         mca_fd_close(pass.lock);
-        return mca_state_new_failed(error);
+        McaState *failed = mca_state_new_failed(error);
+        failed->mixed_boot = options->occasion == MCA_OCCASION_BOOT && error->code != MCA_ERROR_BUSY &&
+                             mca_state_dir_has(host->disk, MCA_FILE_JOURNAL);
+        return failed;
     }
 
     pass.saved = mca_state_serialize(pass.state);
     if (request != NULL && request->target != NULL)
         pass.target_key = mca_planning_get_target_key(request->target);
-    while (run_phase(&pass))
-        continue;
+    for (gboolean go_on = !is_boot_step_out_of_turn(&pass); go_on;)
+        go_on = run_phase(&pass);
 
     /* An update that waits for its reboot goes on, but what is wrong with the source must not go unsaid. */
     if (pass.request != NULL && pass.state->phase >= MCA_PHASE_COMMIT)

@@ -19,6 +19,7 @@ typedef struct {
     McaTarget *stored; /* the target of the update under way, if it had to be read back */
     GBytes *saved;     /* the state as it is on disk */
     int lock;
+    gboolean borrowed_os; /* the host has its back end only for the update under way */
 } McaPass;
 
 /* A phase returns whether the pass goes on, with whatever phase the state then has. */

@@ -2,10 +2,9 @@
 
 #include "common/collections.h"
 #include "common/image-ref.h"
-#include "daemon/engine/pass.h"
+#include "daemon/engine/survival.h"
 #include "daemon/host/state-dir.h"
 #include "policy/next-tree.h"
-#include "policy/unit-search.h"
 
 char *
 mca_planning_get_target_key(const McaTarget *target)
@@ -47,6 +46,9 @@ mca_planning_plan(McaHost *host, const McaDeployment *booted, const McaTarget *t
     McaPlan *plan = mca_plan_new(target, &facts);
     McaIdentity current = {.config = plan->current_name, .layered_image = plan->current_image};
 
+    if (!mca_plan_changes_image(plan))
+        mca_survival_check(host, plan, FALSE);
+
     if (booted != NULL) {
         current.image = booted->spec->image;
         current.stream = booted->spec->stream;
@@ -61,28 +63,6 @@ mca_planning_plan(McaHost *host, const McaDeployment *booted, const McaTarget *t
     return plan;
 }
 
-static void
-check_agent_present(McaTree *next, const char *os, McaFindings *findings)
-{
-    static const char *const units[] = {"mcagent.service", MCA_COMMIT_UNIT, "mcagent-repair.service"};
-    const char *missing = NULL;
-
-    for (gsize i = 0; i < G_N_ELEMENTS(units); i++) {
-        g_autofree char *path = mca_unit_find(next, units[i]);
-        if (path == NULL)
-            missing = units[i];
-    }
-    g_autoptr(McaInode) program = mca_tree_follow(next, MCA_BINDIR "/mcagent", MCA_LOOKUP_METADATA, NULL);
-    if (program == NULL || program->type != MCA_INODE_FILE)
-        missing = MCA_BINDIR "/mcagent";
-
-    if (missing != NULL)
-        mca_findings_refuse(findings, MCA_ERROR_AGENT_MISSING,
-                            "%s would be missing or masked on %s, so nothing could verify the update; add "
-                            "mcagent to the image",
-                            missing, os);
-}
-
 McaPlan *
 mca_planning_plan_on_image(McaHost *host, const McaDeployment *booted, const McaTarget *target,
                            McaTree *image)
@@ -93,9 +73,7 @@ mca_planning_plan_on_image(McaHost *host, const McaDeployment *booted, const Mca
     facts.new_deployment = TRUE;
 
     McaPlan *plan = mca_plan_new(target, &facts);
-    const char *os = mca_target_get_image(target);
-    if (host->root == NULL)
-        check_agent_present(plan->result, os != NULL ? os : "the new deployment", plan->findings);
+    mca_survival_check(host, plan, TRUE);
     return plan;
 }
 

@@ -21,9 +21,7 @@ static void
 check_drift(McaPass *pass, McaPlan *plan)
 {
     const McaState *state = pass->state;
-    if (pass->options.repair_drift || mca_plan_changes_os(plan) ||
-        g_strcmp0(state->current.config, state->desired.config) != 0 ||
-        g_strcmp0(state->current.layered_image, state->desired.layered_image) != 0)
+    if (pass->options.repair_drift || !plan->is_current || mca_plan_changes_os(plan))
         return;
 
     MCA_FOREACH (const McaChange, change, plan->changes)

@@ -36,6 +36,7 @@ mca_pass_reboot(McaPass *pass)
         return FALSE;
     if (pass->host->root != NULL)
         return pretend(pass);
+    state->mixed_boot = pass->options.occasion == MCA_OCCASION_BOOT;
 
     gboolean forward = state->phase == MCA_PHASE_COMMIT || state->phase == MCA_PHASE_ACTIVATE;
     if (state->reboots >= (forward ? MCA_MAX_REBOOTS : MCA_MAX_REBOOTS_WITH_WAY_BACK)) {

@@ -37,13 +37,15 @@ typedef struct {
     GPtrArray *changes; /* McaChange, of the update under way */
     GPtrArray *actions; /* McaAction, likewise */
 
-    char *target_key;    /* a hash of the desired target */
-    char *os_key;        /* a hash of its image, kernel, extensions and arguments */
-    guint reboots;       /* asked for on behalf of that target */
-    gboolean drain;      /* the node is to be drained, or to stay so */
-    char *boot_id;       /* of the boot in which the commit, or the way back, began */
-    gboolean activated;  /* the new files were in use, so going back takes the actions again */
-    gboolean going_down; /* the pass that returned this has asked for a reboot; never stored as true */
+    char *target_key;   /* a hash of the desired target */
+    char *os_key;       /* a hash of its image, kernel, extensions and arguments */
+    guint reboots;      /* asked for on behalf of that target */
+    gboolean drain;     /* the node is to be drained, or to stay so */
+    char *boot_id;      /* of the boot in which the commit, or the way back, began */
+    gboolean activated; /* the new files were in use, so going back takes the actions again */
+    /* Of the pass that returned this, and never stored as true. */
+    gboolean going_down; /* it has asked for a reboot */
+    gboolean mixed_boot; /* it was the boot step, and this boot must not start workloads */
 
     char *deployment; /* the update's own, or NULL for an update in place */
     char *previous_deployment;

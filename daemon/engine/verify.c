@@ -90,6 +90,20 @@ finish(McaPass *pass)
     return mca_pass_finish(pass);
 }
 
+/* The boot loader has fallen back, or an admin has chosen the old entry. /var holds the new files already, so
+ * this must not wait for the service. */
+static gboolean
+follow_fallback(McaPass *pass)
+{
+    g_autoptr(GError) error = NULL;
+
+    pass->state->activated = FALSE;
+    mca_fail(&error, MCA_ERROR_VERIFICATION_FAILED,
+             "the host did not come up on the deployment of %s; see its console for why",
+             pass->state->desired.config);
+    return mca_pass_go_back(pass, error, MCA_HOLD_OS);
+}
+
 gboolean
 mca_phase_verify(McaPass *pass)
 {
@@ -98,10 +112,15 @@ mca_phase_verify(McaPass *pass)
     g_autoptr(McaOsStatus) os = NULL;
     g_autoptr(McaFindings) findings = mca_findings_new();
 
-    if (pass->options.occasion != MCA_OCCASION_UPDATE)
+    if (pass->options.occasion == MCA_OCCASION_SHUTDOWN)
         return FALSE;
     if (!mca_pass_query_os(pass, &os, &error))
         return mca_pass_stall(pass, error);
+    if (state->deployment != NULL && !g_str_equal(os->booted->id, state->deployment))
+        return follow_fallback(pass);
+    if (pass->options.occasion == MCA_OCCASION_BOOT)
+        return FALSE;
+
     const McaTarget *target = mca_pass_get_target(pass, &error);
     if (target == NULL)
         return mca_pass_go_back(pass, error, MCA_HOLD_NOTHING);
@@ -172,6 +191,7 @@ mca_phase_revert(McaPass *pass)
 {
     McaState *state = pass->state;
     g_autoptr(GError) error = NULL;
+    g_autoptr(McaOsStatus) os = NULL;
 
     /* If a boot came before the undo was through, that boot ran on what is being undone. */
     if (mca_pass_has_rebooted(pass) && mca_state_dir_has(pass->host->disk, MCA_FILE_JOURNAL)) {
@@ -179,10 +199,18 @@ mca_phase_revert(McaPass *pass)
         state->activated = TRUE;
         mca_pass_enter(pass, MCA_PHASE_REVERT);
     }
-    if (!restore_files_and_os(pass, &error))
+    if (!restore_files_and_os(pass, &error) || !mca_pass_query_os(pass, &os, &error)) {
+        /* The workloads that this boot holds back start only with another. */
+        if (pass->options.occasion == MCA_OCCASION_BOOT &&
+            !mca_actions_have(state->actions, MCA_ACTION_REBOOT))
+            mca_actions_add(state->actions, MCA_ACTION_REBOOT, NULL, "an interrupted update");
+        state->activated |= pass->options.occasion == MCA_OCCASION_BOOT;
         return mca_pass_stall(pass, error);
+    }
     if (pass->options.occasion == MCA_OCCASION_SHUTDOWN)
         return FALSE;
+    if (state->deployment != NULL && g_str_equal(os->booted->id, state->deployment))
+        return mca_pass_reboot(pass);
 
     gboolean repeat = state->activated && !mca_pass_has_rebooted(pass);
     if (repeat &&

@@ -128,7 +128,10 @@ draw_up(McaDraft *draft)
     mca_draft_claim_units(draft);
     mca_draft_claim_users(draft);
     mca_draft_keep_originals(draft);
-    put_records(draft, means_the_same(draft->current, draft->target->config) ? stored->contents : wanted);
+    gboolean same_config = means_the_same(draft->current, draft->target->config);
+    draft->plan->is_current =
+        same_config && g_strcmp0(draft->plan->current_image, draft->target->layered_image) == 0;
+    put_records(draft, same_config ? stored->contents : wanted);
     mca_draft_compare(draft);
     mca_draft_preflight(draft);
 }

@@ -43,6 +43,7 @@ typedef struct {
     McaTree *result;     /* the facts' tree as the steps leave it; valid while that tree is */
     char *current_name;  /* what the host's records name, or NULL */
     char *current_image; /* the layered image there, or NULL */
+    gboolean is_current; /* the target is what was applied last, so any change is drift */
 } McaPlan;
 
 McaPlan *mca_plan_new(const McaTarget *target, const McaFacts *facts);

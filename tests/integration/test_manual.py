@@ -50,5 +50,6 @@ def test_the_shipped_settings_are_known_and_documented(agent, tree):
     (tree / "etc/mcagent/mcagent.conf").write_text("\n".join(defaults))
     assert agent.run("status").stderr == ""
 
-    documented = re.findall(r"^\| `([a-z-]+)` \|", read("docs/usage.md").split("## Settings")[1], re.MULTILINE)
+    section = read("docs/usage.md").split("## Settings")[1]
+    documented = re.findall(r"^\| `([a-z-]+)` \|", section, re.MULTILINE)
     assert sorted(documented) == sorted(line.split("=")[0] for line in defaults)

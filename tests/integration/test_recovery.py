@@ -2,6 +2,7 @@
 
 import fcntl
 import itertools
+import re
 import shutil
 import subprocess
 
@@ -172,6 +173,56 @@ def test_a_failed_verification_takes_os_and_files_back_together(sysroot, registr
     assert (sysroot.default, sysroot_view(sysroot)) == (old_deployment, old_view)
     assert agent.apply(new, expect=1).codes == ["TargetHeld"]
     assert agent.apply(old).json["state"] == "Done"
+
+
+def fall_back(sysroot):
+    """Boots the other deployment, as a boot loader does when the first one fails."""
+    for entry in sysroot.path.glob("boot/loader/entries/*.conf"):
+        entry.write_text(re.sub(r"(?m)^version (\d)$", lambda match: f"version {3 - int(match[1])}",
+                                entry.read_text()))
+
+
+def test_a_fallback_undoes_var_before_workloads_start_and_holds_the_os(sysroot, registry, tmp_path):
+    agent = Agent(sysroot.path)
+    old_view = sysroot_view(sysroot)
+    spec = push_tiny_stream(registry, "1").spec
+    agent.apply(write_manifests(tmp_path / "new.yaml", new_config(**spec)), "--no-reboot")
+    agent.run("--step=boot")
+    assert (sysroot.var / "srv/t").exists()
+
+    fall_back(sysroot)
+    agent.run("--step=boot")
+    assert not (sysroot.var / "srv").exists() and visible(sysroot.etc) == old_view[0]
+    assert [problem["code"] for problem in agent.status()["problems"]] == ["VerificationFailed"]
+
+    edited = machine_config("50-host", files=[file("/etc/other", "")], **spec)
+    assert agent.apply(write_manifests(tmp_path / "new.yaml", edited), expect=1).codes == ["TargetHeld"]
+    edited["spec"]["kernelArguments"] = ["nomodeset"]
+    assert agent.apply(write_manifests(tmp_path / "new.yaml", edited)).json["state"] == "Done"
+
+
+def test_an_update_is_finished_by_the_back_end_that_began_it(sysroot, tmp_path):
+    agent = Agent(sysroot.path)
+    write_files(sysroot.etc, {"mcagent/mcagent.conf": "os-backend=none\n"})
+    new = write_manifests(tmp_path / "new.yaml", new_config(kernelArguments=["psi=1"]))
+    agent.apply(new, "--os-backend", "ostree", "--no-reboot")
+    agent.run("--step=boot")
+    assert (sysroot.etc / "kept").read_text() == "new\n" and sysroot.kernel_arguments.endswith("psi=1")
+    assert agent.apply(new).json["state"] == "Done"
+
+
+def test_a_boot_that_cannot_undo_half_a_transaction_holds_the_workloads(agent, tree, old_and_new):
+    new, _, _ = old_and_new
+    assert apply_with_fault(agent, new, "symlinkat", "signal=KILL", 1)
+    (tree / "var/lib/mcagent/journal").write_text("damaged")
+    assert "/var/lib/mcagent/journal" in agent.run("--step=boot", expect=1).stderr
+
+
+def test_a_config_that_would_break_the_settings_is_refused(agent, tree, manifests):
+    before = snapshot(tree)
+    bad = machine_config("50-agent", files=[file("/etc/mcagent/mcagent.conf", "drift=never\n")])
+    assert agent.apply(write_manifests(manifests / "a.yaml", bad), expect=1).codes == ["InvalidSettings"]
+    assert snapshot(tree) == before
 
 
 def test_a_pause_holds_a_prepared_update_until_it_is_lifted(agent, tree, old_and_new):

@@ -150,6 +150,17 @@ def test_reports_drift_at_a_reload_and_leaves_the_file(agent, tree, manifests):
         assert "secret edit" not in service.log()
 
 
+def test_an_edit_of_a_rendered_config_is_an_update_and_not_drift(agent, manifests):
+    def write(text):
+        write_manifests(manifests / "a.yaml", machine_config("rendered-a", files=[file("/etc/motd", text)]))
+
+    write("one")
+    with agent.service("--from", manifests) as service:
+        wait_for_motd(agent, service, "one")
+        write("two")
+        wait_for_motd(agent, service, "two")
+
+
 def test_repairs_drift_when_set_to(agent, tree, manifests):
     write_files(tree, {"etc/mcagent/mcagent.conf.d/drift.conf": "drift=repair\n"})
     agent.apply(write_manifests(manifests / "motd.yaml", motd("one")))

@@ -73,6 +73,8 @@ static const Case cases[] = {
     {"done/deletes-empty-images", ON_A PAIR("uncordon-a", "uncordon-a") "currentImage= desiredImage= " BLANKS,
      {"Done", .config = "a", .image = ""}, "-currentImage -desiredImage"},
     {"done/leaves-a-settled-node-alone", ON_A, DONE("a"), "reported"},
+    {"done/without-a-drain-leaves-an-admins-cordon", TO_B PAIR("uncordon-a", "uncordon-a") "cordoned " BLANKS,
+     DONE("b"), "state=Done currentConfig=b"},
     {"done/leaves-an-admins-cordon", ON_A PAIR("uncordon-z", "uncordon-z") "cordoned", DONE("a"), "reported"},
     {"done/with-nothing-applied-is-silent", TO_B, DONE(NULL), "reported"},
 };

@@ -1,0 +1,54 @@
+#include "daemon/announce.h"
+
+#include "common/collections.h"
+
+#include <systemd/sd-daemon.h>
+
+static char *
+summarize(const McaState *state)
+{
+    g_autofree char *reason = mca_state_get_reason(state);
+    const char *name = mca_state_get_name(state);
+
+    if (reason != NULL)
+        return g_strdup_printf("%s: %s", name, reason);
+    if (state->phase != MCA_PHASE_IDLE)
+        return g_strdup_printf("%s on %s: %s", name, state->desired.config, mca_phase_names[state->phase]);
+    return g_strdup_printf(
+        "%s: %s", name, state->current.config != NULL ? state->current.config : "no config has been applied");
+}
+
+void
+mca_announce_to_journal(const McaState *before, const McaState *state)
+{
+    g_autofree char *old_summary = before != NULL ? summarize(before) : NULL;
+    g_autofree char *summary = summarize(state);
+
+    MCA_FOREACH (const char, warning, state->findings->warnings)
+        if (before == NULL ||
+            !g_ptr_array_find_with_equal_func(before->findings->warnings, warning, g_str_equal, NULL))
+            g_warning("%s", warning);
+    if (g_strcmp0(old_summary, summary) == 0)
+        return;
+    g_log(G_LOG_DOMAIN, mca_findings_ok(state->findings) ? G_LOG_LEVEL_MESSAGE : G_LOG_LEVEL_WARNING, "%s",
+          summary);
+    sd_notifyf(0, "STATUS=%s", summary);
+}
+
+void
+mca_announce_to_cluster(McaCluster *cluster, const McaState *state, gboolean may_reboot)
+{
+    g_autofree char *reason = mca_state_get_reason(state);
+    gboolean imminent = state->phase == MCA_PHASE_COMMIT || state->phase == MCA_PHASE_ACTIVATE ||
+                        (state->phase == MCA_PHASE_DRAIN && mca_cluster_is_drained(cluster));
+    const McaClusterReport report = {
+        .state = mca_state_get_name(state),
+        .reason = reason,
+        .config = state->current.config,
+        .image = state->current.layered_image,
+        .drain_for = state->drain ? state->desired.config : NULL,
+        .rebooting = imminent && may_reboot && mca_actions_have(state->actions, MCA_ACTION_REBOOT),
+    };
+
+    mca_cluster_report(cluster, &report);
+}
