@@ -2,7 +2,7 @@
 
 import pytest
 
-from beds.agent import file, snapshot
+from beds.agent import file, snapshot, write_files
 from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.kube_host import DRAINING_FILE, HARMLESS_FILE
 
@@ -216,3 +216,27 @@ def test_one_pass_goes_through_the_whole_handshake(host):
 @pytest.mark.parametrize("mode", [(), ("--apply",)], ids=["dry-run", "apply"])
 def test_one_pass_with_no_desired_config_says_so(host, mode):
     assert host.once(*mode, expect=1).codes == ["SourceUnavailable"]
+
+
+def test_a_drain_that_never_ends_is_given_up_with_nothing_written(host):
+    with host.settled_service():
+        pass
+    write_files(host.agent.root, {"etc/mcagent/mcagent.conf": "drain-timeout-s=1\n"})
+    host.controller.automatic = ("uncordon",)
+    start = len(host.controller.changes())
+    with host.service():
+        new = host.create_config("new")
+        host.controller.set_desired(new)
+        assert "DrainFailed" in host.controller.wait_for_state("Degraded")["reason"]
+        host.controller.wait_for(lambda node: len(requests_since(host, start)) >= 3, "another try")
+        assert [request.partition("-")[0] for request in requests_since(host, start)[:3]] == [
+            "drain", "uncordon", "drain"]
+        assert host.read() == "old"
+
+
+def test_an_update_with_no_drain_leaves_an_admins_cordon(host):
+    with host.settled_service():
+        host.controller.cordon()
+        host.settle_on(host.create_config("new", file(DRAINING_FILE, "old"), file(HARMLESS_FILE, "{}")))
+        assert host.read(HARMLESS_FILE) == "{}"
+        assert host.controller.node().cordoned
