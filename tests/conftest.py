@@ -14,6 +14,14 @@ from beds.registry import Registry
 from beds.sysroot import Sysroot, make_sysroot, remove
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
+    """An API server takes too long to start for ./run test quick."""
+    for item in items:
+        if "cluster" in item.fixturenames:
+            item.add_marker("slow")
+
+
 def pytest_terminal_summary(terminalreporter: Any) -> None:
     """Leaves the numbers for ./run, which adds up several runs."""
     if tally := os.environ.get("MCAGENT_TALLY"):

@@ -276,6 +276,7 @@ def random_config(rng):
 
 
 @pytest.mark.parametrize("seed", range(25))
+@pytest.mark.slow
 def test_history_leaves_no_trace(tmp_path, seed):
     rng = random.Random(seed)
     veteran = lived_in_tree(tmp_path / "veteran")

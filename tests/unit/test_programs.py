@@ -23,7 +23,8 @@ def run(program, *args):
 
 def cases():
     for source in sorted(SOURCES.glob("test-*.c")):
-        paths = re.findall(r"^/.*", run(source.stem, "-l"), re.MULTILINE)
+        # Newer releases of GLib print the list as TAP comments.
+        paths = re.findall(r"^(?:# )?(/.*)", run(source.stem, "-l"), re.MULTILINE)
         assert paths, f"{source.stem} has no cases"
         yield from (pytest.param(source.stem, path, id=source.stem + path) for path in paths)
 
