@@ -24,7 +24,8 @@ def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
     """Leaves the numbers for ./run, which adds up several runs."""
-    if tally := os.environ.get("MCAGENT_TALLY"):
+    is_xdist_worker = hasattr(terminalreporter.config, "workerinput")
+    if (tally := os.environ.get("MCAGENT_TALLY")) and not is_xdist_worker:
         passed, failed, errors = ({report.nodeid for report in terminalreporter.stats.get(outcome, [])}
                                   for outcome in ("passed", "failed", "error"))
         with open(tally, "a") as file:
