@@ -14,7 +14,6 @@ from beds.registry import Registry
 from beds.sysroot import Sysroot, make_sysroot, remove
 
 
-@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
     """An API server takes too long to start for ./run test quick."""
     for item in items:
