@@ -2,6 +2,7 @@
 
 #include "common/limits.h"
 
+#include <errno.h>
 #include <gio/gio.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -184,6 +185,10 @@ make_request(const McaSource *source, const json_t *head, GBytes *manifest)
 int
 mca_worker_main(const McaSource *source)
 {
+    /* Or ps and the journal would call this process "exe". */
+    (void)prctl(PR_SET_NAME, "mcagent");
+    program_invocation_short_name = "mcagent";
+
     g_autoptr(GBytes) order = mca_fd_read_all(STDIN_FILENO, MCA_MAX_MANIFEST_BYTES);
     gsize size = 0;
     const char *data = order != NULL ? g_bytes_get_data(order, &size) : NULL;
