@@ -50,6 +50,20 @@ take_name(Item *item, const char *key, GHashTable *seen)
     return TRUE;
 }
 
+static guint
+count_problems(const Item *item)
+{
+    return item->reading->findings->problems->len;
+}
+
+/* Takes the last element out of @array again if reading it has added to the @known problems. */
+static void
+drop_if_refused(GPtrArray *array, const Item *item, guint known)
+{
+    if (count_problems(item) > known || known >= MCA_MAX_FINDINGS)
+        g_ptr_array_set_size(array, (int)array->len - 1);
+}
+
 static const char *
 find_path_fault(const char *path)
 {
@@ -197,6 +211,7 @@ read_storage(json_t *storage, const McaReading *reading)
         json_array_foreach (json_object_get(storage, lists[k].list), i, item.json) {
             if (!take_name(&item, "path", seen))
                 continue;
+            guint known = count_problems(&item);
             const char *fault = find_path_fault(item.name);
             if (fault != NULL)
                 refuse(&item, MCA_ERROR_INVALID_CONFIG, "path", "path %s", fault);
@@ -213,6 +228,7 @@ read_storage(json_t *storage, const McaReading *reading)
                 entry->contents = read_contents(&item, &budget);
             else if (entry->type == MCA_INODE_SYMLINK)
                 read_link(&item, entry);
+            drop_if_refused(entries, &item, known);
         }
     }
     return entries;
@@ -307,6 +323,7 @@ read_units(json_t *list, const McaReading *reading)
     json_array_foreach (list, i, item.json) {
         if (!take_name(&item, "name", seen))
             continue;
+        guint known = count_problems(&item);
         if (!mca_unit_name_is_valid(item.name))
             refuse(&item, MCA_ERROR_INVALID_CONFIG, "name",
                    "name is not that of a unit; use letters, digits and :-_.\\@, and end it with a type such "
@@ -320,6 +337,7 @@ read_units(json_t *list, const McaReading *reading)
         unit->enabled = read_choice(&item, "enabled");
         unit->mask = read_choice(&item, "mask");
         unit->dropins = read_dropins(&item);
+        drop_if_refused(units, &item, known);
     }
     return units;
 }

@@ -81,9 +81,9 @@ read_os(json_t *spec, const McaReading *reading)
     const char *kernel_type = mca_json_get_string(spec, "kernelType");
 
     if (kernel_type != NULL && !g_strv_contains(kernel_types, kernel_type))
-        mca_reading_refuse(reading, MCA_ERROR_INVALID_CONFIG, json_object_get(spec, "kernelType"), spec,
-                           "spec.kernelType \"%s\" is unknown; write default, realtime or 64k-pages",
-                           kernel_type);
+        kernel_type = mca_null(mca_reading_refuse(
+            reading, MCA_ERROR_INVALID_CONFIG, json_object_get(spec, "kernelType"), spec,
+            "spec.kernelType \"%s\" is unknown; write default, realtime or 64k-pages", kernel_type));
 
     McaOsSpec *os = g_new0(McaOsSpec, 1);
     os->image = g_strdup(mca_json_get_string(spec, "osImageURL"));
@@ -106,9 +106,11 @@ mca_config_new(json_t *manifest, const McaReading *outer)
     config->manifest = json_incref(manifest);
     config->where = mca_places_describe(reading->places, manifest, NULL);
     config->name = g_strdup(mca_json_get_string(filtered, "metadata.name"));
-    if (config->name == NULL)
+    if (config->name == NULL) {
+        config->name = g_strdup("unnamed");
         mca_reading_refuse(reading, MCA_ERROR_INVALID_CONFIG, manifest, NULL,
                            "metadata.name is missing or not a string; give it a name, such as 50-chrony");
+    }
 
     json_t *spec = json_object_get(filtered, "spec");
     config->spec = spec = spec != NULL ? json_incref(spec) : json_object();
@@ -123,10 +125,13 @@ mca_config_new(json_t *manifest, const McaReading *outer)
     json_t *ignition = json_object_get(spec, "config");
     if (ignition != NULL && (ignition = mca_ignition_raise(ignition, "spec.config", reading)) != NULL)
         json_object_set_new(spec, "config", ignition);
+    else
+        json_object_del(spec, "config");
     mca_ignition_read_entries(config, ignition, reading);
 
     mca_findings_add_all(outer->findings, findings);
-    return mca_findings_ok(findings) ? g_steal_pointer(&config) : NULL;
+    config->faulty = !mca_findings_ok(findings);
+    return g_steal_pointer(&config);
 }
 
 void

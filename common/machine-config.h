@@ -57,6 +57,7 @@ typedef struct {
 typedef struct {
     char *where;
     char *name;
+    gboolean faulty;   /* entries were refused and left out, so it serves only to find further problems */
     McaOsSpec *os;     /* with the config's own kernel arguments alone */
     char *image_where; /* of osImageURL, and of the extensions image */
     char *extensions_image_where;
@@ -70,11 +71,12 @@ typedef struct {
     json_t *spec;      /* filtered, with Ignition raised to 3.5; for merging */
 } McaConfig;
 
-/* Returns NULL if it found any problem, after adding them all to the findings. */
+/* Adds every problem to the findings. With any, the result is faulty. */
 McaConfig *mca_config_new(json_t *manifest, const McaReading *outer);
 void mca_config_free(McaConfig *config);
 
-/* Reads a config that was stored or fetched as one document. @file names it in messages. */
+/* Reads a config that was stored or fetched as one document. @file names it in messages. NULL if it is not
+ * one. */
 McaConfig *mca_config_parse(GBytes *bytes, const char *file, McaFindings *findings);
 
 /* One line of JSON, as currentconfig holds it. */

@@ -15,8 +15,16 @@ mca_request_new(void)
 }
 
 void
+mca_request_take_config(McaRequest *request, McaConfig *config, const char *layered_image)
+{
+    if (config != NULL)
+        *(config->faulty ? &request->sound_part : &request->target) = mca_target_new(config, layered_image);
+}
+
+void
 mca_request_free(McaRequest *request)
 {
+    g_clear_pointer(&request->sound_part, mca_target_free);
     g_clear_pointer(&request->target, mca_target_free);
     mca_findings_free(request->findings);
     g_free(request->name);
@@ -142,15 +150,15 @@ mca_pass_get_target(McaPass *pass, GError **error)
     g_autoptr(McaFindings) findings = mca_findings_new();
     if (!mca_state_dir_read(pass->host->disk, MCA_FILE_TARGET, &bytes, error))
         return NULL;
-    McaConfig *config =
+    g_autoptr(McaConfig) config =
         bytes != NULL ? mca_config_parse(bytes, MCA_STATE_DIR "/" MCA_FILE_TARGET, findings) : NULL;
-    if (config == NULL)
+    if (config == NULL || config->faulty)
         return mca_null(mca_fail(error, MCA_ERROR_STATE_UNREADABLE,
                                  MCA_STATE_DIR "/" MCA_FILE_TARGET
                                                " is missing or damaged, so the update cannot be finished"));
 
     g_clear_pointer(&pass->stored, mca_target_free);
-    return pass->stored = mca_target_new(config, pass->state->desired.layered_image);
+    return pass->stored = mca_target_new(g_steal_pointer(&config), pass->state->desired.layered_image);
 }
 
 gboolean

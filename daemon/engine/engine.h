@@ -9,6 +9,7 @@
 /* What a source says. With neither a target nor a problem, it wants nothing. */
 typedef struct {
     McaTarget *target;
+    McaTarget *sound_part; /* instead, what is left of a refused config; it is checked, and never applied */
     McaFindings *findings;
     char *name; /* of the config that was asked for, if that is known although there is no target */
 } McaRequest;
@@ -39,6 +40,8 @@ McaState *mca_engine_run(McaHost *host, const McaRequest *request, const McaEngi
 McaState *mca_engine_preview(McaHost *host, const McaRequest *request, McaSteps **steps);
 
 McaRequest *mca_request_new(void);
+/* @config may be NULL or faulty. */
+void mca_request_take_config(McaRequest *request, McaConfig *config, const char *layered_image);
 void mca_request_free(McaRequest *request);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaRequest, mca_request_free)

@@ -78,6 +78,22 @@ mca_planning_plan_on_image(McaHost *host, const McaDeployment *booted, const Mca
 }
 
 void
+mca_planning_check_sound_part(McaHost *host, const McaDeployment *booted, const McaRequest *request,
+                              McaFindings *findings)
+{
+    if (request->sound_part == NULL)
+        return;
+
+    McaFacts facts = mca_host_get_facts(host, host->disk, booted);
+    g_autoptr(McaPlan) plan = mca_plan_new(request->sound_part, &facts);
+
+    /* What was left out may be just what would make the install-time parts agree. */
+    MCA_FOREACH (const GError, problem, plan->findings->problems)
+        if (problem->code != MCA_ERROR_IRRECONCILABLE_CHANGE)
+            mca_findings_add_error(findings, problem);
+}
+
+void
 mca_planning_check_hold(McaHost *host, const McaState *state, const McaTarget *target, McaFindings *findings)
 {
     if (state->held_key == NULL || mca_state_dir_has(host->disk, MCA_FILE_RETRY))
@@ -142,10 +158,12 @@ mca_engine_preview(McaHost *host, const McaRequest *request, McaSteps **steps)
     if (stored->phase >= MCA_PHASE_COMMIT)
         mca_findings_warn(state->findings, "an update is in its %s phase, which comes before this plan",
                           mca_phase_names[stored->phase]);
+
+    const McaDeployment *booted = os != NULL ? os->booted : NULL;
+    mca_planning_check_sound_part(host, booted, request, state->findings);
     if (request->target == NULL)
         return state;
 
-    const McaDeployment *booted = os != NULL ? os->booted : NULL;
     g_autoptr(McaPlan) first = mca_planning_plan(host, booted, request->target, state);
     g_autoptr(McaPlan) second = NULL;
     if (mca_plan_changes_image(first) && has_valid_references(first))

@@ -18,6 +18,11 @@ McaPlan *mca_planning_plan(McaHost *host, const McaDeployment *booted, const Mca
 McaPlan *mca_planning_plan_on_image(McaHost *host, const McaDeployment *booted, const McaTarget *target,
                                     McaTree *image);
 
+/* For a @request that is refused already: adds what the host has against the rest of its config, so that one
+ * refusal lists every problem. */
+void mca_planning_check_sound_part(McaHost *host, const McaDeployment *booted, const McaRequest *request,
+                                   McaFindings *findings);
+
 /* Refuses @target if it was rolled back and no admin has asked for another try. */
 void mca_planning_check_hold(McaHost *host, const McaState *state, const McaTarget *target,
                              McaFindings *findings);

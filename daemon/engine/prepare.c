@@ -70,10 +70,13 @@ mca_phase_plan(McaPass *pass)
     g_autoptr(McaOsStatus) os = NULL;
 
     mca_planning_note_request(state, request);
-    if (request->target == NULL || !mca_pass_query_os(pass, &os, &error)) {
+    if (!mca_pass_query_os(pass, &os, &error) || request->target == NULL) {
         mca_pass_set_findings(pass, request->findings, NULL);
         if (error != NULL)
             mca_findings_add_error(state->findings, error);
+        else
+            mca_planning_check_sound_part(pass->host, os != NULL ? os->booted : NULL, request,
+                                          state->findings);
         return give_up(pass);
     }
 

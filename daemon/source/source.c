@@ -112,10 +112,9 @@ mca_source_read_manifests(const McaSource *source, gboolean may_be_empty)
             "there is no manifest (.yaml, .yml, .json or .ign) in %s, so nothing is changed; put one there, "
             "or name another place with --from",
             empty);
-    if (reading.files > 0) {
-        McaConfig *config = mca_render(manifests, source->settings->pool, request->findings);
-        request->target = config != NULL ? mca_target_new(config, NULL) : NULL;
-    }
+    if (reading.files > 0)
+        mca_request_take_config(request, mca_render(manifests, source->settings->pool, request->findings),
+                                NULL);
     return request;
 }
 
@@ -184,8 +183,8 @@ mca_source_read_cluster_target(const McaClusterTarget *target)
     }
 
     g_autofree char *file = g_strconcat("MachineConfig ", target->name, NULL);
-    McaConfig *config = mca_config_parse(target->manifest, file, request->findings);
-    request->target = config != NULL ? mca_target_new(config, target->image) : NULL;
+    mca_request_take_config(request, mca_config_parse(target->manifest, file, request->findings),
+                            target->image);
     return request;
 }
 

@@ -42,12 +42,13 @@ static McaConfig *
 parse_current_config(McaDraft *draft, GBytes *stored)
 {
     g_autoptr(McaFindings) findings = mca_findings_new();
-    McaConfig *config = mca_config_parse(stored, MCA_CURRENT_CONFIG, findings);
+    g_autoptr(McaConfig) config = mca_config_parse(stored, MCA_CURRENT_CONFIG, findings);
+    if (mca_findings_ok(findings))
+        return g_steal_pointer(&config);
 
-    if (config == NULL)
-        mca_findings_warn(draft->findings, "the current config is unusable, and an apply replaces it: %s",
-                          ((GError *)findings->problems->pdata[0])->message);
-    return config;
+    mca_findings_warn(draft->findings, "the current config is unusable, and an apply replaces it: %s",
+                      ((GError *)findings->problems->pdata[0])->message);
+    return NULL;
 }
 
 static McaLedger *

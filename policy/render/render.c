@@ -47,11 +47,8 @@ render_pool(const McaManifests *manifests, const char *pool, const McaReading *r
 {
     g_autoptr(GPtrArray) selected = mca_pool_select(manifests, pool, reading);
     g_autoptr(GPtrArray) inputs = g_ptr_array_new_with_free_func((GDestroyNotify)mca_config_free);
-    MCA_FOREACH (json_t, manifest, selected) {
-        McaConfig *input = mca_config_new(manifest, reading);
-        if (input != NULL)
-            g_ptr_array_add(inputs, input);
-    }
+    MCA_FOREACH (json_t, manifest, selected)
+        g_ptr_array_add(inputs, mca_config_new(manifest, reading));
 
     /* Rendering nothing would remove all that an earlier config wrote. */
     if (selected->len == 0 && mca_findings_ok(reading->findings))
@@ -64,7 +61,7 @@ render_pool(const McaManifests *manifests, const char *pool, const McaReading *r
     g_autoptr(json_t) spec = mca_merge_configs(inputs, reading->places);
     const char *stream = mca_streams_apply(manifests, pool, spec, reading);
     g_clear_pointer(&inputs, g_ptr_array_unref);
-    if (!mca_findings_ok(reading->findings))
+    if (selected->len == 0)
         return NULL;
 
     g_autoptr(json_t) manifest = json_pack("{s:s, s:s, s:{s:s}, s:O}", "apiVersion", MCA_API_GROUP "/v1",
@@ -73,11 +70,12 @@ render_pool(const McaManifests *manifests, const char *pool, const McaReading *r
         json_object_set_new(json_object_get(manifest, "metadata"), "annotations",
                             json_pack("{s:s}", MCA_STREAM_ANNOTATION, stream));
 
-    McaConfig *config = mca_config_new(manifest, reading);
-    if (config != NULL) {
-        check_combination(config, reading);
-        name_by_meaning(config, pool);
-    }
+    /* The faults of the inputs are in the result too, and need not be told again. */
+    g_autoptr(McaFindings) repeated = mca_findings_new();
+    McaConfig *config = mca_config_new(
+        manifest, mca_findings_ok(reading->findings) ? reading : &(McaReading){reading->places, repeated});
+    check_combination(config, reading);
+    name_by_meaning(config, pool);
     return config;
 }
 
@@ -87,7 +85,9 @@ mca_render(const McaManifests *manifests, const char *pool, McaFindings *finding
     const McaReading reading = {manifests->places, findings};
     json_t *rendered = find_lone_rendered(manifests);
 
-    g_autoptr(McaConfig) config =
+    McaConfig *config =
         rendered != NULL ? mca_config_new(rendered, &reading) : render_pool(manifests, pool, &reading);
-    return mca_findings_ok(findings) ? g_steal_pointer(&config) : NULL;
+    if (config != NULL)
+        config->faulty = !mca_findings_ok(findings);
+    return config;
 }

@@ -5,5 +5,5 @@
 #include "common/manifests.h"
 
 /* The same manifests give the same config and name, whatever their order and their files' names.
- * Returns NULL if @findings has any problem, one from reading the manifests included. */
+ * The result is faulty, or NULL, if @findings has any problem, one from reading the manifests included. */
 McaConfig *mca_render(const McaManifests *manifests, const char *pool, McaFindings *findings);

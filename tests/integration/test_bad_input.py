@@ -308,6 +308,14 @@ def test_every_conflict_with_the_host_is_listed_at_once(host):
     assert sorted(result.codes) == ["OsBackendUnavailable", "PathConflict", "ReservedPath", "UnknownAccount"]
 
 
+def test_a_fault_of_a_manifest_hides_no_conflict_with_the_host(host):
+    files = [file("/etc/bad", "", mode=644), file("/srv/t/x", ""), file("/etc/a", "", user={"name": "alice"})]
+    for options in [], ["--apply"]:
+        result = plan(host, *options, expect=1, files=files)
+        assert sorted(result.codes) == ["PathConflict", "UnknownAccount", "UnsupportedField"]
+        assert result.json["changes"] == []
+
+
 def test_refusal_is_told_on_standard_error_without_json(agent, tree):
     source = source_of(agent, machine_config("50-bad", files=[file("/etc/bad", "", mode=644)]))
     result = agent.run("--once", "--apply", "--from", source, expect=1)

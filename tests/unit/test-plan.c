@@ -41,7 +41,7 @@ plan_for(const char *spec, McaFacts facts)
     g_autoptr(GBytes) bytes = g_bytes_new(text, strlen(text));
     g_autoptr(McaFindings) findings = mca_findings_new();
     McaConfig *config = mca_config_parse(bytes, "t.yaml", findings);
-    g_assert_nonnull(config);
+    g_assert_true(mca_findings_ok(findings));
 
     g_autoptr(McaTarget) target = mca_target_new(config, NULL);
     facts.measure = measure;
