@@ -7,12 +7,25 @@ from types import SimpleNamespace
 import pytest
 
 from beds.agent import file
+from beds.guest import BOOT_SECONDS
 
 UNIT = """\
 [Service]
 Type=oneshot
 RemainAfterExit=yes
 ExecStart=cp /etc/example/greeting /run/example-ran
+
+[Install]
+WantedBy=multi-user.target
+"""
+EXAMPLE = {"name": "example.service", "enabled": True, "contents": UNIT}
+SPOILER = """\
+[Unit]
+Before=mcagent.service
+
+[Service]
+Type=oneshot
+ExecStart=truncate -s 0 /etc/example/greeting
 
 [Install]
 WantedBy=multi-user.target
@@ -30,8 +43,8 @@ def seen():
 
 @pytest.fixture(scope="module")
 def debian_13(bed):
-    return {"files": FILES, "units": [{"name": "example.service", "enabled": True, "contents": UNIT}],
-            "kernelArguments": ["example.level=3"], "extensions": ["greeter"], **bed.streams["13"].spec}
+    return {"files": FILES, "units": [EXAMPLE], "kernelArguments": ["example.level=3"],
+            "extensions": ["greeter"], **bed.streams["13"].spec}
 
 
 def os_version(guest, root=""):
@@ -187,14 +200,58 @@ def test_dropping_everything_leaves_the_command_line_as_it_began(bed, seen):
         bed.guest.run(f"test ! -e {path}")
 
 
+def test_no_unit_of_the_agent_failed_in_any_boot(bed):
+    journal = bed.guest.run("journalctl --no-pager -o cat -u 'mcagent*'")
+    assert journal.count("Started mcagent.service") == bed.guest.boots
+    assert "Failed with result" not in journal and "CRITICAL" not in journal
+
+
+def test_a_commit_that_the_shutdown_missed_is_made_at_boot_before_a_second_reboot(bed):
+    guest = bed.guest
+    boots = guest.boots
+    guest.run("mkdir /run/systemd/system/mcagent-commit.service.d; cd $_\n"
+              "printf '[Service]\\nExecStop=\\nExecStop=true\\n' >skip.conf; systemctl daemon-reload")
+    bed.desire("rendered-worker-7", files=FILES, units=[EXAMPLE], **bed.streams["13"].spec)
+    wait_for_drain_request(bed, "rendered-worker-7")
+    bed.controller.answer("drain-rendered-worker-7")
+    wait_until_done(bed, "rendered-worker-7")
+
+    assert guest.boots == boots + 2
+    assert guest.run("cat /run/example-ran") == "hello"
+    assert "Started" not in guest.run("journalctl --no-pager -b -1 -o cat -u crio.service -u mcagent.service")
+
+
+def test_an_update_that_fails_its_verification_is_taken_back_and_held(bed):
+    guest = bed.guest
+    boots, before = guest.boots, deployment(guest, r"^\*")
+    spoiler = {"name": "spoiler.service", "enabled": True, "contents": SPOILER}
+    bed.desire("rendered-worker-8", files=[FILES[0], file("/var/lib/example/data", "newer\n")],
+               units=[EXAMPLE, spoiler], **bed.streams["13"].spec)
+    wait_for_drain_request(bed, "rendered-worker-8")
+    bed.controller.answer("drain-rendered-worker-8")
+    node = bed.controller.wait_for(lambda node: "TargetHeld" in (node["reason"] or "") and not node.cordoned,
+                                   "the hold", 3 * BOOT_SECONDS)
+
+    assert (node["state"], node["currentConfig"]) == ("Degraded", "rendered-worker-7")
+    assert "/etc/example/greeting" in node["reason"]
+    assert (guest.boots, deployment(guest, r"^\*")) == (boots + 2, before)
+    assert guest.run("cat /etc/example/greeting /var/lib/example/data") == "hello\nkept in /var"
+
+    bed.controller.set_desired("rendered-worker-7")
+    wait_until_done(bed, "rendered-worker-7")
+    assert guest.boots == boots + 2
+
+
+def test_a_config_that_disables_the_agent_is_refused(bed):
+    before = disruptions(bed)
+    bed.desire("rendered-worker-9", units=[{"name": "mcagent.service", "enabled": False}],
+               **bed.streams["13"].spec)
+    bed.wait_for(lambda node: "AgentMissing" in (node["reason"] or ""), "the refusal")
+    assert disruptions(bed) == before
+
+
 def test_the_guest_pulled_debian_13_itself_and_no_layer_twice(bed):
     pulled = [path.rpartition("/")[2] for method, path in bed.registry.requests()
               if method == "GET" and "/blobs/" in path]
     manifest = bed.registry.blob_path(bed.streams["13"].image.partition("@")[2])
     assert [pulled.count(layer["digest"]) for layer in json.loads(manifest.read_text())["layers"]] == [1, 1]
-
-
-def test_no_unit_of_the_agent_failed_in_any_boot(bed):
-    journal = bed.guest.run("journalctl --no-pager -o cat -u 'mcagent*'")
-    assert journal.count("Started mcagent.service") == bed.guest.boots
-    assert "Failed with result" not in journal and "CRITICAL" not in journal
