@@ -35,6 +35,7 @@ libmca_a_SOURCES = \
 	common/overlay.c common/overlay.h \
 	common/paths.h \
 	common/places.c common/places.h \
+	common/progress.h \
 	common/registries.c common/registries.h \
 	common/schema.c common/schema.h \
 	common/steps.c common/steps.h \
@@ -82,6 +83,7 @@ libmca_a_SOURCES = \
 	daemon/kube/target.c daemon/kube/target.h \
 	daemon/kube/transfers.c daemon/kube/transfers.h \
 	daemon/log.c daemon/log.h \
+	daemon/os/boot-order.c daemon/os/boot-order.h \
 	daemon/os/commit-tree.c daemon/os/commit-tree.h \
 	daemon/os/compose.c daemon/os/compose.h \
 	daemon/os/deployments.c daemon/os/deployments.h \
@@ -102,6 +104,7 @@ libmca_a_SOURCES = \
 	daemon/registry/client.c daemon/registry/client.h \
 	daemon/registry/endpoint.c daemon/registry/endpoint.h \
 	daemon/registry/http.c daemon/registry/http.h \
+	daemon/registry/lookup.c daemon/registry/lookup.h \
 	daemon/service.c daemon/service.h \
 	daemon/settings.c daemon/settings.h \
 	daemon/source/scan.c daemon/source/scan.h \
@@ -143,6 +146,12 @@ check_PROGRAMS = \
 	tests/unit/test-plan \
 	tests/unit/test-registries \
 	tests/unit/test-toml
+
+include build-aux/registry.am
+include build-aux/rpm-ostree.am
+include build-aux/import.am
+include build-aux/streams.am
+include build-aux/input.am
 
 bin_PROGRAMS = mcagent
 mcagent_SOURCES = daemon/main.c

@@ -21,6 +21,8 @@ PKG_CHECK_MODULES([DEPS], [
     ostree-1 >= 2022.7
     libarchive
     libsystemd
+    libsolv
+    libsolvext
     libcrypto >= 3.0
 ])
 dnl Other projects' headers are system headers, so that our warnings stay ours.

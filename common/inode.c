@@ -47,6 +47,7 @@ inode_clear(gpointer data)
     g_clear_pointer(&inode->contents, g_bytes_unref);
     g_clear_pointer(&inode->xattrs, g_variant_unref);
     g_free(inode->target);
+    g_free(inode->checksum);
 }
 
 void

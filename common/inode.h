@@ -21,6 +21,8 @@ typedef struct {
     GBytes *contents; /* of a file, if they were asked for */
     char *target;     /* of a link */
     GVariant *xattrs; /* a(ayay) or NULL; they return with an original, and are not compared */
+    guint64 size;     /* of a file that was looked up */
+    char *checksum;   /* or NULL; inodes with equal ones are equal, and so is all that is below them */
     guint64 device;   /* with @number, tells hard links of one file; 0 where there is no disk */
     guint64 number;
 } McaInode;

@@ -1,5 +1,9 @@
 #include "common/os-spec.h"
 
+#include "common/image-ref.h"
+
+#include <string.h>
+
 McaOsSpec *
 mca_os_spec_new(void)
 {
@@ -14,6 +18,8 @@ mca_os_spec_copy(const McaOsSpec *spec)
     McaOsSpec *copy = g_new0(McaOsSpec, 1);
     copy->image = g_strdup(spec->image);
     copy->extensions_image = g_strdup(spec->extensions_image);
+    copy->image_digest = g_strdup(spec->image_digest);
+    copy->extensions_digest = g_strdup(spec->extensions_digest);
     copy->stream = g_strdup(spec->stream);
     copy->kernel_type = g_strdup(spec->kernel_type);
     copy->extensions = g_strdupv(spec->extensions);
@@ -26,9 +32,38 @@ mca_os_spec_free(McaOsSpec *spec)
 {
     g_free(spec->image);
     g_free(spec->extensions_image);
+    g_free(spec->image_digest);
+    g_free(spec->extensions_digest);
     g_free(spec->stream);
     g_free(spec->kernel_type);
     g_strfreev(spec->extensions);
     g_strfreev(spec->kargs);
     g_free(spec);
+}
+
+static const char *
+find_digest(const char *image, const char *tag_digest)
+{
+    const char *at = image != NULL ? strchr(image, '@') : NULL;
+    return at != NULL ? at + 1 : tag_digest;
+}
+
+static gboolean
+same(const char *a, const char *a_digest, const char *b, const char *b_digest)
+{
+    a_digest = find_digest(a, a_digest);
+    b_digest = find_digest(b, b_digest);
+    return a_digest != NULL && b_digest != NULL ? g_str_equal(a_digest, b_digest) : mca_image_ref_same(a, b);
+}
+
+gboolean
+mca_os_spec_same_image(const McaOsSpec *a, const McaOsSpec *b)
+{
+    return same(a->image, a->image_digest, b->image, b->image_digest);
+}
+
+gboolean
+mca_os_spec_same_extensions_image(const McaOsSpec *a, const McaOsSpec *b)
+{
+    return same(a->extensions_image, a->extensions_digest, b->extensions_image, b->extensions_digest);
 }

@@ -114,6 +114,7 @@ disk_lookup(McaTree *tree, const char *path, McaLookup depth, GError **error)
 
     g_autoptr(McaInode) inode =
         mca_inode_new(get_type(info.st_mode), info.st_mode & 07777, info.st_uid, info.st_gid);
+    inode->size = info.st_size;
     inode->device = info.st_dev;
     inode->number = info.st_ino;
     if ((inode->type == MCA_INODE_SYMLINK && !read_target(parent, name, inode)) ||

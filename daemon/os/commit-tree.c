@@ -28,6 +28,9 @@ load_directory(OstreeRepo *repo, OstreeMutableTree *directory, McaLookup depth, 
     g_variant_get(dirmeta, "(uuu@a(ayay))", &uid, &gid, &mode, &xattrs);
     McaInode *inode = mca_inode_new(MCA_INODE_DIRECTORY, GUINT32_FROM_BE(mode) & ALLPERMS,
                                     GUINT32_FROM_BE(uid), GUINT32_FROM_BE(gid));
+    const char *contents = ostree_mutable_tree_get_contents_checksum(directory);
+    if (contents != NULL)
+        inode->checksum = g_strconcat(contents, ostree_mutable_tree_get_metadata_checksum(directory), NULL);
     if (depth == MCA_LOOKUP_CONTENTS)
         inode->xattrs = g_steal_pointer(&xattrs);
     return inode;
@@ -64,8 +67,11 @@ load_file(OstreeRepo *repo, const char *checksum, McaLookup depth, GError **erro
                                     ? mca_inode_new_symlink(g_file_info_get_symlink_target(info), uid, gid)
                                     : mca_inode_new(MCA_INODE_FILE, mode & ALLPERMS, uid, gid);
     inode->xattrs = g_steal_pointer(&xattrs);
+    inode->checksum = g_strdup(checksum);
+    if (inode->type == MCA_INODE_FILE)
+        inode->size = g_file_info_get_size(info);
     if (whole && inode->type == MCA_INODE_FILE) {
-        inode->contents = read_contents(stream, (gsize)g_file_info_get_size(info), error);
+        inode->contents = read_contents(stream, inode->size, error);
         if (inode->contents == NULL)
             return NULL;
     }

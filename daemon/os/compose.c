@@ -1,7 +1,6 @@
 #include "daemon/os/compose.h"
 
 #include "common/collections.h"
-#include "common/image-ref.h"
 #include "daemon/os/commit-tree.h"
 #include "daemon/os/layout.h"
 #include "daemon/os/mtree.h"
@@ -18,6 +17,7 @@ typedef struct {
     McaFindings *findings;
     McaBuild *build;
     struct utsname host;
+    McaPuller puller;
 } Job;
 
 gboolean
@@ -45,13 +45,15 @@ static McaBuild *
 start_build(const McaBuild *booted, const McaOsSpec *spec)
 {
     McaBuild *build = mca_build_new(spec);
-    if (spec->image != NULL && !mca_image_ref_same(spec->image, booted->spec->image))
+    if (spec->image != NULL && !mca_os_spec_same_image(spec, booted->spec))
         return build;
 
     build->base = g_strdup(booted->base);
     copy_names(build->base_refs, booted->base_refs);
     if (spec->image == NULL)
         mca_string_set(&build->spec->image, booted->spec->image);
+    if (spec->image_digest == NULL)
+        mca_string_set(&build->spec->image_digest, booted->spec->image_digest);
     if (spec->stream == NULL)
         mca_string_set(&build->spec->stream, booted->spec->stream);
     return build;
@@ -68,7 +70,7 @@ mca_compose_reuse(const McaBuild *booted, const McaOsSpec *spec)
         return g_steal_pointer(&build);
     }
 
-    if (!mca_image_ref_same(spec->extensions_image, booted->spec->extensions_image) ||
+    if (!mca_os_spec_same_extensions_image(spec, booted->spec) ||
         !g_str_equal(spec->kernel_type, booted->spec->kernel_type) ||
         !g_strv_equal((const char *const *)spec->extensions, (const char *const *)booted->spec->extensions))
         return NULL;
@@ -125,8 +127,7 @@ make_base(const Job *job)
 {
     g_autoptr(GError) error = NULL;
     McaOsSpec *spec = job->build->spec;
-    g_autoptr(McaImage) image =
-        mca_pull(job->store, spec->image, job->composer->host, job->host.machine, &error);
+    g_autoptr(McaImage) image = mca_pull(&job->puller, spec->image, spec->image_digest, &error);
     if (image == NULL)
         return mca_compose_report(job->findings, error);
 
@@ -237,8 +238,7 @@ pull_extensions(const Job *job)
 {
     g_autoptr(GError) error = NULL;
     const McaOsSpec *spec = job->build->spec;
-    McaImage *image =
-        mca_pull(job->store, spec->extensions_image, job->composer->host, job->host.machine, &error);
+    McaImage *image = mca_pull(&job->puller, spec->extensions_image, spec->extensions_digest, &error);
     if (image != NULL)
         return image;
     if (!g_error_matches(error, MCA_ERROR, MCA_ERROR_IMAGE_NOT_BOOTABLE))
@@ -304,6 +304,7 @@ mca_compose(const McaComposer *composer, const McaOsSpec *spec)
     Job job = {
         .composer = composer, .store = composer->store, .findings = composer->findings, .build = build};
     uname(&job.host);
+    job.puller = (McaPuller){composer->store, composer->host, job.host.machine, composer->progress};
 
     if (build->base == NULL && !make_base(&job))
         return NULL;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/findings.h"
+#include "common/progress.h"
 #include "common/tree.h"
 #include "daemon/os/origin.h"
 #include "daemon/os/store.h"
@@ -12,6 +13,7 @@ typedef struct {
     McaTree *host;        /* has the registries' settings */
     gboolean for_preview; /* skips SELinux labels, which take a copy of every file */
     McaFindings *findings;
+    McaProgress progress;
 } McaComposer;
 
 /* Returns the build for @spec if a commit of @booted serves as it is, and otherwise NULL. */

@@ -1,6 +1,7 @@
 #include "daemon/os/native.h"
 
 #include "common/collections.h"
+#include "daemon/os/boot-order.h"
 #include "daemon/os/commit-tree.h"
 #include "daemon/os/compose.h"
 #include "daemon/os/deployments.h"
@@ -109,8 +110,12 @@ preview(McaOs *os, const McaOsSpec *spec, McaTree *host, McaFindings *findings, 
     g_autoptr(McaStore) store = mca_store_new_temporary(ostree_sysroot_repo(deployments->sysroot), error);
     if (store == NULL)
         return NULL;
-    const McaComposer composer = {
-        .store = store, .booted = booted, .host = host, .for_preview = TRUE, .findings = findings};
+    const McaComposer composer = {.store = store,
+                                  .booted = booted,
+                                  .host = host,
+                                  .for_preview = TRUE,
+                                  .findings = findings,
+                                  .progress = os->progress};
     build = mca_compose(&composer, spec);
     return build != NULL ? mca_commit_tree_open(store, build->commit, error) : NULL;
 }
@@ -156,8 +161,12 @@ build_commit(McaOs *os, const McaOsSpec *spec, McaTree *host, McaFindings *findi
 
     g_autoptr(McaBuild) build = mca_compose_reuse(booted, spec);
     if (build == NULL)
-        build = mca_compose(
-            &(McaComposer){.store = store, .booted = booted, .host = host, .findings = findings}, spec);
+        build = mca_compose(&(McaComposer){.store = store,
+                                           .booted = booted,
+                                           .host = host,
+                                           .findings = findings,
+                                           .progress = os->progress},
+                            spec);
     return build != NULL && mca_deployments_keep_commits(store, build, error) ? g_steal_pointer(&build)
                                                                               : NULL;
 }
@@ -283,8 +292,7 @@ native_set_default(McaOs *os, const char *id, GError **error)
     MCA_FOREACH (OstreeDeployment, deployment, deployments->finalized)
         if (deployment != wanted)
             g_ptr_array_add(order, deployment);
-    return ostree_sysroot_write_deployments_with_options(
-               deployments->sysroot, order, &(OstreeSysrootWriteDeploymentsOpts){0}, NULL, error) ||
+    return mca_boot_order_write(deployments->sysroot, order, error) ||
            mca_prefix_error(error, "making deployment %s the default", id);
 }
 
@@ -320,6 +328,7 @@ McaOs *
 mca_native_open(const char *root, GError **error)
 {
     static const McaOsClass class = {
+        .name = "ostree",
         .query = native_query,
         .preview = native_preview,
         .stage_locked = native_stage_locked,

@@ -72,6 +72,8 @@ read_record(GKeyFile *origin, McaBuild *build)
     McaOsSpec *spec = build->spec;
     spec->image = g_key_file_get_string(origin, GROUP, "image", NULL);
     spec->extensions_image = g_key_file_get_string(origin, GROUP, "extensions-image", NULL);
+    spec->image_digest = g_key_file_get_string(origin, GROUP, "image-digest", NULL);
+    spec->extensions_digest = g_key_file_get_string(origin, GROUP, "extensions-digest", NULL);
     spec->stream = g_key_file_get_string(origin, GROUP, "stream", NULL);
 
     g_autofree char *kernel_type = g_key_file_get_string(origin, GROUP, "kernel-type", NULL);
@@ -171,6 +173,8 @@ mca_origin_new(const McaBuild *build, OstreeDeployment *booted)
     set_if_known(origin, "base-commit", build->base);
     set_if_known(origin, "image", spec->image);
     set_if_known(origin, "extensions-image", spec->extensions_image);
+    set_if_known(origin, "image-digest", spec->image_digest);
+    set_if_known(origin, "extensions-digest", spec->extensions_digest);
     set_if_known(origin, "stream", spec->stream);
     set_if_known(origin, "kernel-type", spec->kernel_type);
     set_list(origin, "extensions", spec->extensions, g_strv_length(spec->extensions));

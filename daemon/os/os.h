@@ -3,6 +3,7 @@
 
 #include "common/findings.h"
 #include "common/os-spec.h"
+#include "common/progress.h"
 #include "common/tree.h"
 
 typedef struct McaOs McaOs;
@@ -20,6 +21,8 @@ typedef struct {
 } McaOsStatus;
 
 typedef struct {
+    const char *name; /* as --os-backend has it */
+
     McaOsStatus *(*query)(McaOs *os, GError **error);
 
     /* Returns the tree that staging @spec would give, as an image holds it: defaults in /usr/etc, and no
@@ -65,6 +68,7 @@ typedef struct {
 /* The first member of each back end. Callers go through the class: os->class->query(os, error). */
 struct McaOs {
     const McaOsClass *class;
+    McaProgress progress; /* of its pulls; the caller sets it */
 };
 
 void mca_os_free(McaOs *os);

@@ -155,7 +155,7 @@ fill_image(const Pull *pull, const McaImageRef *ref, GError **error)
 }
 
 McaImage *
-mca_pull(McaStore *store, const char *reference, McaTree *host, const char *machine, GError **error)
+mca_pull(const McaPuller *puller, const char *reference, const char *tag_digest, GError **error)
 {
     g_autoptr(McaImageRef) ref = mca_image_ref_parse(reference, error);
     if (ref == NULL)
@@ -163,8 +163,10 @@ mca_pull(McaStore *store, const char *reference, McaTree *host, const char *mach
 
     g_autoptr(McaImage) image = g_new0(McaImage, 1);
     image->refs = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(McaRegistryClient) client = mca_registry_client_new(ref, host, error);
-    const Pull pull = {.store = store, .client = client, .machine = machine, .image = image};
+    g_autoptr(McaRegistryClient) client = mca_registry_client_new(ref, puller->host, error);
+    const Pull pull = {.store = puller->store, .client = client, .machine = puller->machine, .image = image};
+    if (tag_digest != NULL)
+        mca_string_set(&ref->digest, tag_digest);
     if (client == NULL || !fill_image(&pull, ref, error))
         return mca_null(mca_prefix_error(error, "pulling %s", reference));
     return g_steal_pointer(&image);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/oci.h"
+#include "common/progress.h"
 #include "common/tree.h"
 #include "daemon/os/store.h"
 
@@ -11,10 +12,16 @@ typedef struct {
     GPtrArray *refs; /* the names of the refs that cache the image */
 } McaImage;
 
-/* Fetches only what @store lacks, so a cached image that is named by its digest needs no network. Each layer
- * is flushed when it is complete. @machine is the host's, as uname(2) gives it. */
-McaImage *mca_pull(McaStore *store, const char *reference, McaTree *host, const char *machine,
-                   GError **error);
+typedef struct {
+    McaStore *store;
+    McaTree *host;       /* has the registries' settings */
+    const char *machine; /* the host's, as uname(2) gives it */
+    McaProgress progress;
+} McaPuller;
+
+/* Fetches only what the store lacks, so a cached image whose digest is known needs no network. Each layer is
+ * flushed when it is complete. @tag_digest is where the tag of @reference was found to lead, or NULL. */
+McaImage *mca_pull(const McaPuller *puller, const char *reference, const char *tag_digest, GError **error);
 void mca_image_free(McaImage *image);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaImage, mca_image_free)

@@ -2,6 +2,7 @@
 
 #include "common/collections.h"
 #include "common/error.h"
+#include "daemon/os/boot-order.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -123,10 +124,8 @@ finalize(OstreeSysroot *sysroot, OstreeDeployment *booted, OstreeDeployment *sta
     return ostree_sysroot_prepare_cleanup(sysroot, NULL, error) &&
            ostree_sysroot_deploy_tree_with_options(sysroot, stateroot, build->commit, origin, booted,
                                                    &options, &made, NULL, error) &&
-           ostree_sysroot_simple_write_deployment(sysroot, stateroot, made, booted,
-                                                  OSTREE_SYSROOT_SIMPLE_WRITE_DEPLOYMENT_FLAGS_NO_CLEAN, NULL,
-                                                  error) &&
-           unstage(sysroot, staged, error) && ostree_sysroot_prepare_cleanup(sysroot, NULL, error);
+           mca_boot_order_add(sysroot, made, booted, error) && unstage(sysroot, staged, error) &&
+           ostree_sysroot_prepare_cleanup(sysroot, NULL, error);
 }
 
 const McaStaging mca_staging_offline = {

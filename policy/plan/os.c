@@ -40,9 +40,8 @@ note_transition(GPtrArray *changes, McaKind kind, const char *name, const char *
 static void
 compare_contents(GPtrArray *changes, const McaOsSpec *booted, const McaOsSpec *wanted)
 {
-    gboolean new_image = wanted->image != NULL && !mca_image_ref_same(booted->image, wanted->image);
-    gboolean new_source =
-        new_image || !mca_image_ref_same(booted->extensions_image, wanted->extensions_image);
+    gboolean new_image = wanted->image != NULL && !mca_os_spec_same_image(booted, wanted);
+    gboolean new_source = new_image || !mca_os_spec_same_extensions_image(booted, wanted);
     const char *const *has = (const char *const *)booted->extensions;
     const char *const *wants = (const char *const *)wanted->extensions;
 
@@ -138,6 +137,7 @@ mca_draft_plan_os(McaDraft *draft)
     /* A config that names no image stays on the booted stream, with its extensions. */
     if (wanted->image == NULL && wanted->extensions_image == NULL) {
         mca_string_set(&wanted->extensions_image, booted->extensions_image);
+        mca_string_set(&wanted->extensions_digest, booted->extensions_digest);
         mca_string_set(&wanted->stream, booted->stream);
     }
 

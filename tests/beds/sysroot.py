@@ -44,7 +44,9 @@ class Sysroot:
         return run("ostree", f"--repo={self.path}/ostree/repo", *args)
 
     def admin(self, *args: str) -> str:
-        return run("ostree", "admin", f"--sysroot={self.path}", *args)
+        # With the capability, ostree would freeze the file system that the tests run on.
+        return run("setpriv", "--bounding-set=-sys_admin", "ostree", "admin", f"--sysroot={self.path}",
+                   *args)
 
     def deploy(self, tree: Tree, kernel_arguments: Sequence[str] = KERNEL_ARGUMENTS) -> None:
         """Commits an image's tree and makes it the default deployment, without the agent."""

@@ -42,8 +42,6 @@ def apply_with_fault(agent, source, call, fault, nth):
     need("strace")
     env = environment()
     env["ASAN_OPTIONS"] += ":detect_leaks=0"  # LeakSanitizer cannot run under a tracer.
-    # The trace goes to a pipe: libostree freezes the file system for a moment, and a tracer that waited to
-    # write to it would keep it from thawing.
     done = subprocess.run(
         ["strace", "-e", f"trace={call}", "-e", f"inject={call}:{fault}:when={nth}",
          *agent.command("--once", "--apply", "--from", source)], env=env, capture_output=True, text=True)
