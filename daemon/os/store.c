@@ -15,6 +15,7 @@
 
 struct McaStore {
     OstreeRepo *repo;
+    OstreeRepo *parent;        /* or NULL */
     char *temporary_directory; /* or NULL */
     gboolean in_transaction;
     /* The system repository's owner. That is root, except in a sysroot that a user keeps, who could not
@@ -47,9 +48,11 @@ create_child(OstreeRepo *parent, const char *directory, GError **error)
     if (fresh == NULL)
         return NULL;
 
-    g_autofree char *parent_path = g_strdup_printf("/proc/self/fd/%d", ostree_repo_get_dfd(parent));
     g_autoptr(GKeyFile) config = ostree_repo_copy_config(fresh);
-    g_key_file_set_string(config, "core", "parent", parent_path);
+    if (parent != NULL) {
+        g_autofree char *parent_path = g_strdup_printf("/proc/self/fd/%d", ostree_repo_get_dfd(parent));
+        g_key_file_set_string(config, "core", "parent", parent_path);
+    }
     g_key_file_set_boolean(config, "core", "fsync", FALSE);
     if (!ostree_repo_write_config(fresh, config, error))
         return NULL;
@@ -66,13 +69,14 @@ mca_store_new_temporary(OstreeRepo *system, GError **error)
         return mca_null(
             mca_fail_errno(error, "making a directory in %s (set TMPDIR to use another)", parent));
 
-    g_autoptr(McaStore) store = mca_store_new(system);
+    g_autoptr(McaStore) store = system != NULL ? mca_store_new(system) : g_rc_box_new0(McaStore);
+    /* The child reads through a descriptor that belongs to @system. */
+    store->parent = g_steal_pointer(&store->repo);
     store->temporary_directory = g_steal_pointer(&directory);
-    g_autoptr(OstreeRepo) child = create_child(system, store->temporary_directory, error);
-    if (child == NULL)
+    store->repo = create_child(system, store->temporary_directory, error);
+    if (store->repo == NULL)
         return mca_null(
             mca_prefix_error(error, "making a repository in %s (set TMPDIR to use another)", parent));
-    g_set_object(&store->repo, child);
     return g_steal_pointer(&store);
 }
 
@@ -94,7 +98,8 @@ store_clear(gpointer data)
     McaStore *store = data;
     if (store->in_transaction)
         ostree_repo_abort_transaction(store->repo, NULL, NULL);
-    g_object_unref(store->repo);
+    g_clear_object(&store->repo);
+    g_clear_object(&store->parent);
     if (store->temporary_directory != NULL &&
         nftw(store->temporary_directory, remove_entry, MAX_OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS) != 0)
         g_message("could not remove %s", store->temporary_directory);

@@ -10,7 +10,8 @@ typedef struct McaStore McaStore;
 
 McaStore *mca_store_new(OstreeRepo *repo);
 
-/* Reads through to @system, and never writes to it. Lives under $TMPDIR, or else /var/tmp, until freed. */
+/* Reads through to @system, unless that is NULL, and never writes to it. Lives under $TMPDIR, or else
+ * /var/tmp, until freed. */
 McaStore *mca_store_new_temporary(OstreeRepo *system, GError **error);
 
 McaStore *mca_store_ref(McaStore *store);
