@@ -1,10 +1,18 @@
 #include "common/oci.h"
 
+#include "common/digest.h"
 #include "common/error.h"
 #include "common/image-ref.h"
 #include "common/json.h"
 
 #define STREAM_LABEL "io.openshift.os.streamclass"
+
+char *
+mca_oci_digest_of(GBytes *document)
+{
+    g_autofree char *hash = mca_digest_bytes("sha256", document);
+    return g_strconcat("sha256:", hash, NULL);
+}
 
 /* Images use the names of the Go language. */
 static const char *
@@ -152,6 +160,18 @@ copy_label(const json_t *root, const char *name)
     return json_string_length(value) > 0 ? g_strdup(json_string_value(value)) : NULL;
 }
 
+static GHashTable *
+copy_labels(const json_t *root)
+{
+    GHashTable *labels = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    const char *name;
+    json_t *value;
+    json_object_foreach (mca_json_get(root, "config.Labels"), name, value)
+        if (json_is_string(value))
+            g_hash_table_insert(labels, g_strdup(name), g_strdup(json_string_value(value)));
+    return labels;
+}
+
 McaOciConfig *
 mca_oci_config_parse(GBytes *bytes, const char *machine, GError **error)
 {
@@ -166,6 +186,7 @@ mca_oci_config_parse(GBytes *bytes, const char *machine, GError **error)
                                  architecture, architecture_of(machine)));
 
     McaOciConfig *config = g_new0(McaOciConfig, 1);
+    config->labels = copy_labels(root);
     config->stream = copy_label(root, STREAM_LABEL);
     config->version = copy_label(root, "org.opencontainers.image.version");
     if (config->version == NULL)
@@ -178,5 +199,6 @@ mca_oci_config_free(McaOciConfig *config)
 {
     g_free(config->stream);
     g_free(config->version);
+    g_hash_table_unref(config->labels);
     g_free(config);
 }

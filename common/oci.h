@@ -22,9 +22,13 @@ typedef struct {
 } McaOciManifest;
 
 typedef struct {
-    char *stream;  /* or NULL */
-    char *version; /* or NULL */
+    char *stream;       /* or NULL */
+    char *version;      /* or NULL */
+    GHashTable *labels; /* name to value, of all that are strings */
 } McaOciConfig;
+
+/* The name of @document: "sha256:" and its hash. */
+char *mca_oci_digest_of(GBytes *document);
 
 /* @machine is the host's, as uname(2) gives it. */
 McaOciManifest *mca_oci_manifest_parse(GBytes *bytes, const char *machine, GError **error);

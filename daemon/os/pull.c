@@ -1,32 +1,35 @@
 #include "daemon/os/pull.h"
 
 #include "common/collections.h"
-#include "common/digest.h"
 #include "common/error.h"
 #include "daemon/os/layer.h"
+#include "daemon/registry/resolve.h"
 
-/* An index, manifest or config is cached in the metadata of a commit with no files. */
+/* A document is cached in the metadata of a commit with no files. */
 #define KEY_DOCUMENT "mcagent.document"
 
 typedef struct {
     McaStore *store;
     McaRegistryClient *client;
-    const char *machine;
     McaImage *image;
 } Pull;
 
 static const char *
 note_ref(const Pull *pull, const char *kind, const char *digest)
 {
-    char *name = mca_store_name(kind, digest);
-    g_ptr_array_add(pull->image->refs, name);
-    return name;
+    GPtrArray *refs = pull->image->refs;
+    g_autofree char *name = mca_store_name(kind, digest);
+    guint index = refs->len;
+    if (!g_ptr_array_find_with_equal_func(refs, name, g_str_equal, &index))
+        g_ptr_array_add(refs, g_steal_pointer(&name));
+    return refs->pdata[index];
 }
 
-/* Leaves *@bytes NULL if the document is not cached. */
 static gboolean
-load_document(const Pull *pull, const char *name, GBytes **bytes, GError **error)
+load_document(gpointer data, const char *kind, const char *digest, GBytes **bytes, GError **error)
 {
+    const Pull *pull = data;
+    const char *name = note_ref(pull, kind, digest);
     g_autofree char *commit = NULL;
     if (!mca_store_lookup(pull->store, name, &commit, error))
         return FALSE;
@@ -43,8 +46,10 @@ load_document(const Pull *pull, const char *name, GBytes **bytes, GError **error
 }
 
 static gboolean
-save_document(const Pull *pull, const char *name, GBytes *bytes, GError **error)
+save_document(gpointer data, const char *kind, const char *digest, GBytes *bytes, GError **error)
 {
+    const Pull *pull = data;
+    const char *name = note_ref(pull, kind, digest);
     g_autoptr(OstreeMutableTree) empty = mca_store_new_tree(pull->store, error);
     if (empty == NULL)
         return FALSE;
@@ -55,60 +60,6 @@ save_document(const Pull *pull, const char *name, GBytes *bytes, GError **error)
     g_autoptr(GVariant) metadata = g_variant_ref_sink(g_variant_dict_end(fields));
     g_autofree char *commit = mca_store_write_commit(pull->store, empty, metadata, error);
     return commit != NULL && mca_store_publish(pull->store, name, commit, error);
-}
-
-/* The manifest or index with @digest, or else the @blob that has it. */
-static GBytes *
-get_document(const Pull *pull, const char *digest, const McaOciBlob *blob, GError **error)
-{
-    const char *name = note_ref(pull, "document", digest);
-    g_autoptr(GBytes) bytes = NULL;
-    if (!load_document(pull, name, &bytes, error) || bytes != NULL)
-        return g_steal_pointer(&bytes);
-
-    bytes = blob != NULL ? mca_registry_client_get_blob(pull->client, blob, error)
-                         : mca_registry_client_get_manifest(pull->client, digest, error);
-    return bytes != NULL && save_document(pull, name, bytes, error) ? g_steal_pointer(&bytes) : NULL;
-}
-
-/* A tag may have moved, so the registry is always asked. */
-static GBytes *
-get_tagged(const Pull *pull, const char *tag, GError **error)
-{
-    g_autoptr(GBytes) bytes = mca_registry_client_get_manifest(pull->client, tag, error);
-    if (bytes == NULL)
-        return NULL;
-    g_autofree char *hash = mca_digest_bytes("sha256", bytes);
-    g_autofree char *digest = g_strconcat("sha256:", hash, NULL);
-    return save_document(pull, note_ref(pull, "document", digest), bytes, error) ? g_steal_pointer(&bytes)
-                                                                                 : NULL;
-}
-
-static McaOciManifest *
-get_from_index(const Pull *pull, const McaOciBlob *entry, GError **error)
-{
-    g_autoptr(GBytes) bytes = get_document(pull, entry->digest, NULL, error);
-    if (bytes == NULL)
-        return NULL;
-    g_autoptr(McaOciManifest) manifest = mca_oci_manifest_parse(bytes, pull->machine, error);
-    if (manifest != NULL && (manifest->for_platform != NULL || g_bytes_get_size(bytes) != entry->size))
-        return mca_null(mca_fail(
-            error, MCA_ERROR_IMAGE_CORRUPT,
-            "%s is not the image manifest that the index describes; push the image again", entry->digest));
-    return g_steal_pointer(&manifest);
-}
-
-static McaOciManifest *
-get_manifest(const Pull *pull, const McaImageRef *ref, GError **error)
-{
-    g_autoptr(GBytes) bytes = ref->digest != NULL ? get_document(pull, ref->digest, NULL, error)
-                                                  : get_tagged(pull, ref->tag, error);
-    if (bytes == NULL)
-        return NULL;
-    g_autoptr(McaOciManifest) manifest = mca_oci_manifest_parse(bytes, pull->machine, error);
-    if (manifest != NULL && manifest->for_platform != NULL)
-        return get_from_index(pull, manifest->for_platform, error);
-    return g_steal_pointer(&manifest);
 }
 
 static char *
@@ -130,18 +81,9 @@ get_layer(const Pull *pull, const McaOciBlob *layer, GError **error)
 }
 
 static gboolean
-fill_image(const Pull *pull, const McaImageRef *ref, GError **error)
+merge_layers(Pull *pull, const McaOciManifest *manifest, GError **error)
 {
     McaImage *image = pull->image;
-    g_autoptr(McaOciManifest) manifest = get_manifest(pull, ref, error);
-    if (manifest == NULL)
-        return FALSE;
-    g_autoptr(GBytes) config = get_document(pull, manifest->config->digest, manifest->config, error);
-    if (config == NULL)
-        return FALSE;
-    image->config = mca_oci_config_parse(config, pull->machine, error);
-    if (image->config == NULL)
-        return FALSE;
     image->root = mca_store_new_tree(pull->store, error);
     if (image->root == NULL)
         return FALSE;
@@ -157,18 +99,25 @@ fill_image(const Pull *pull, const McaImageRef *ref, GError **error)
 McaImage *
 mca_pull(const McaPuller *puller, const char *reference, const char *tag_digest, GError **error)
 {
-    g_autoptr(McaImageRef) ref = mca_image_ref_parse(reference, error);
-    if (ref == NULL)
-        return NULL;
-
     g_autoptr(McaImage) image = g_new0(McaImage, 1);
     image->refs = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(McaRegistryClient) client = mca_registry_client_new(ref, puller->host, error);
-    const Pull pull = {.store = puller->store, .client = client, .machine = puller->machine, .image = image};
-    if (tag_digest != NULL)
-        mca_string_set(&ref->digest, tag_digest);
-    if (client == NULL || !fill_image(&pull, ref, error))
+    Pull pull = {.store = puller->store, .image = image};
+    const McaImageQuery query = {
+        .reference = reference,
+        .tag_digest = tag_digest,
+        .host = puller->host,
+        .machine = puller->machine,
+        .cache = &(McaDocumentCache){load_document, save_document, &pull},
+    };
+
+    g_autoptr(McaResolvedImage) resolved = mca_registry_resolve(&query, error);
+    pull.client = resolved != NULL ? resolved->client : NULL;
+    if (resolved == NULL || !merge_layers(&pull, resolved->manifest, error))
         return mca_null(mca_prefix_error(error, "pulling %s", reference));
+
+    image->config = g_steal_pointer(&resolved->config);
+    image->digest = g_steal_pointer(&resolved->digest);
+    image->manifest_digest = g_steal_pointer(&resolved->manifest_digest);
     return g_steal_pointer(&image);
 }
 
@@ -177,6 +126,8 @@ mca_image_free(McaImage *image)
 {
     g_clear_object(&image->root);
     g_clear_pointer(&image->config, mca_oci_config_free);
+    g_free(image->digest);
+    g_free(image->manifest_digest);
     g_ptr_array_unref(image->refs);
     g_free(image);
 }

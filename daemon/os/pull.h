@@ -9,7 +9,9 @@
 typedef struct {
     OstreeMutableTree *root; /* the layers, merged as a container would see them */
     McaOciConfig *config;
-    GPtrArray *refs; /* the names of the refs that cache the image */
+    char *digest;          /* that the reference led to: an index's or a manifest's */
+    char *manifest_digest; /* of this platform's manifest */
+    GPtrArray *refs;       /* the names of the refs that cache the image */
 } McaImage;
 
 typedef struct {
