@@ -21,10 +21,12 @@ PKG_CHECK_MODULES([DEPS], [
     ostree-1 >= 2022.7
     libarchive
     libsystemd
-    libsolv
-    libsolvext
     libcrypto >= 3.0
 ])
+dnl For its headers alone: the library is loaded when an RPM repository is read.
+PKG_CHECK_MODULES([SOLV], [libsolv libsolvext])
+DEPS_CFLAGS="$DEPS_CFLAGS $SOLV_CFLAGS"
+AC_SEARCH_LIBS([dlopen], [dl])
 dnl Other projects' headers are system headers, so that our warnings stay ours.
 DEPS_CFLAGS=`echo " $DEPS_CFLAGS" | $SED 's/ -I/ -isystem /g'`
 AC_DEFINE([GLIB_VERSION_MIN_REQUIRED], [GLIB_VERSION_2_68], [The GLib of Enterprise Linux 9])
