@@ -5,10 +5,13 @@
 
 #include <string.h>
 
+#define RELEASE_TAG "machine-config-operator"
+#define OS_IMAGES_CONFIG_MAP "machine-config-osimageurl"
+
 McaManifests *
 mca_manifests_new(void)
 {
-    McaManifests manifests = {mca_places_new(), json_array(), json_array(), json_array()};
+    McaManifests manifests = {mca_places_new(), json_array(), json_array(), json_array(), json_array()};
     return g_memdup2(&manifests, sizeof manifests);
 }
 
@@ -18,6 +21,7 @@ mca_manifests_free(McaManifests *manifests)
     json_decref(manifests->configs);
     json_decref(manifests->pools);
     json_decref(manifests->streams);
+    json_decref(manifests->release);
     mca_places_free(manifests->places);
     g_free(manifests);
 }
@@ -46,6 +50,49 @@ find_shelf(McaManifests *manifests, const char *kind)
     if (g_str_equal(kind, "MachineConfigPool"))
         return manifests->pools;
     return g_str_equal(kind, "OSImageStream") ? manifests->streams : NULL;
+}
+
+static gboolean
+has_tag(const json_t *image_stream, const char *name)
+{
+    size_t i;
+    json_t *tag;
+
+    json_array_foreach (mca_json_get(image_stream, "spec.tags"), i, tag)
+        if (g_strcmp0(mca_json_get_string(tag, "name"), name) == 0)
+            return TRUE;
+    return FALSE;
+}
+
+/* These kinds have common names, so one of another API group is someone else's. */
+static gboolean
+describes_release(const json_t *object, const char *kind, const char *version)
+{
+    static const char *const kinds[][2] = {
+        {"ImageStream", "image.openshift.io/v1"},
+        {"ControllerConfig", MCA_API_GROUP "/v1"},
+        {"ClusterVersion", "config.openshift.io/v1"},
+        {"ConfigMap", "v1"},
+    };
+
+    if (g_str_equal(kind, "ImageStream") && !has_tag(object, RELEASE_TAG))
+        return FALSE;
+    if (g_str_equal(kind, "ConfigMap") &&
+        g_strcmp0(mca_json_get_string(object, "metadata.name"), OS_IMAGES_CONFIG_MAP) != 0)
+        return FALSE;
+    for (gsize i = 0; i < G_N_ELEMENTS(kinds); i++)
+        if (g_str_equal(kind, kinds[i][0]))
+            return version == NULL || g_str_equal(version, kinds[i][1]);
+    return FALSE;
+}
+
+static const char *
+explain_skip(const json_t *object, const char *kind)
+{
+    if (g_str_equal(kind, "ImageStream") && !has_tag(object, RELEASE_TAG))
+        return "a release's ImageStream has a tag named " RELEASE_TAG;
+    return "the kinds that are read are MachineConfig, MachineConfigPool and OSImageStream, and those that "
+           "describe a release";
 }
 
 /* Skipping a MachineConfig whose kind is misspelt would remove all that it wrote. */
@@ -86,13 +133,13 @@ add_object(McaManifests *manifests, json_t *object, const char *kind, const McaR
 
     json_t *shelf = find_shelf(manifests, kind);
     const char *version = mca_json_get_string(object, "apiVersion");
-    if (shelf == NULL && is_misspelt(kind, version))
+    if (describes_release(object, kind, version))
+        json_array_append(manifests->release, object);
+    else if (shelf == NULL && is_misspelt(kind, version))
         mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, json_object_get(object, "kind"), object,
                            "there is no such kind; write MachineConfig, MachineConfigPool or OSImageStream");
     else if (shelf == NULL)
-        mca_reading_warn(
-            reading, object, NULL,
-            "skipped; the kinds that are read are MachineConfig, MachineConfigPool and OSImageStream");
+        mca_reading_warn(reading, object, NULL, "skipped; %s", explain_skip(object, kind));
     else if (version != NULL && !g_str_equal(version, MCA_API_GROUP "/v1") &&
              !(shelf == manifests->streams && g_str_equal(version, MCA_API_GROUP "/v1alpha1")))
         mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, json_object_get(object, "apiVersion"), object,

@@ -8,6 +8,8 @@ typedef struct {
     json_t *configs; /* MachineConfigs; a bare Ignition file is made into one, named after the file */
     json_t *pools;   /* MachineConfigPools */
     json_t *streams; /* OSImageStreams */
+    json_t
+        *release; /* a release's ImageStream and ConfigMap of OS images, ControllerConfigs, ClusterVersions */
 } McaManifests;
 
 McaManifests *mca_manifests_new(void);

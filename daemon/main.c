@@ -36,9 +36,13 @@ static const Command service_command = {NULL, mca_command_service};
 static const Command once_command = {NULL, mca_command_once, TRUE};
 
 static const Command commands[] = {
-    {"status", mca_command_status, FALSE, TRUE}, {"render", mca_command_render},
-    {"pause", mca_command_pause, FALSE, TRUE},   {"resume", mca_command_resume, FALSE, TRUE},
-    {"retry", mca_command_retry, FALSE, TRUE},   {NULL},
+    {"status", mca_command_status, FALSE, TRUE},
+    {"render", mca_command_render},
+    {"pause", mca_command_pause, FALSE, TRUE},
+    {"resume", mca_command_resume, FALSE, TRUE},
+    {"retry", mca_command_retry, FALSE, TRUE},
+    {"streams", mca_command_streams},
+    {NULL},
 };
 
 static const Command steps[] = {
@@ -54,6 +58,7 @@ static const char summary[] = "Keeps this host at its desired MachineConfig and 
                               "  mcagent --once           print the plan, and change nothing\n"
                               "  mcagent --once --apply   make one pass\n"
                               "  mcagent status           say what runs, what is wanted and what is wrong\n"
+                              "  mcagent streams          list the OS streams, and what each offers\n"
                               "  mcagent render           print the MachineConfig that the source gives\n"
                               "  mcagent pause | resume   hold updates before their drain; let them go on\n"
                               "  mcagent retry            try a target again that was rolled back";
@@ -205,10 +210,17 @@ run(const Command *command, const Options *options, char **arguments)
 
     if (command->uses_os && !mca_host_use_backend(host, settings->backend, &error))
         return mca_cli_fail(&options->flags, error);
-    return command->run(
-        &(McaInvocation){{host, settings, (const char *const *)options->from, options->kubeconfig},
+
+    g_autoptr(McaImageCache) cache = mca_image_cache_new();
+    int status = command->run(
+        &(McaInvocation){{host, settings, (const char *const *)options->from, options->kubeconfig, cache},
                          options->flags,
                          (const char *const *)arguments});
+
+    /* Only now, since neither a dry run nor a refusal may leave a trace. */
+    if (status == MCA_EXIT_SUCCESS && (options->flags.apply || options->step != NULL))
+        mca_image_cache_save(cache, host->disk);
+    return status;
 }
 
 int

@@ -28,6 +28,7 @@ typedef struct {
 int mca_command_service(const McaInvocation *invocation);
 int mca_command_once(const McaInvocation *invocation);
 int mca_command_status(const McaInvocation *invocation);
+int mca_command_streams(const McaInvocation *invocation);
 int mca_command_render(const McaInvocation *invocation);
 int mca_command_pause(const McaInvocation *invocation);
 int mca_command_resume(const McaInvocation *invocation);

@@ -1,6 +1,8 @@
 #include "daemon/source/source.h"
 
 #include "common/limits.h"
+#include "daemon/kube/streams.h"
+#include "daemon/source/discovery.h"
 #include "daemon/source/scan.h"
 #include "policy/render/render.h"
 
@@ -87,19 +89,18 @@ read_path(const McaSource *source, Reading *reading, const char *path, gboolean 
     return (may_be_missing && !g_file_test(path, G_FILE_TEST_EXISTS)) || read_option(reading, path, error);
 }
 
-McaRequest *
-mca_source_read_manifests(const McaSource *source, gboolean may_be_empty)
+McaManifests *
+mca_source_load_manifests(const McaSource *source, gboolean may_be_empty, McaFindings *findings)
 {
-    McaRequest *request = mca_request_new();
     g_autoptr(McaManifests) manifests = mca_manifests_new();
-    Reading reading = {manifests, request->findings};
+    Reading reading = {manifests, findings};
     const char *empty = NULL;
 
     for (const char *const *path = get_paths(source); *path != NULL; path++) {
         g_autoptr(GError) error = NULL;
         guint before = reading.files;
         if (!read_path(source, &reading, *path, may_be_empty, &error))
-            mca_findings_add_error(request->findings, error);
+            mca_findings_add_error(findings, error);
         else if (reading.files == before)
             empty = *path;
     }
@@ -108,13 +109,26 @@ mca_source_read_manifests(const McaSource *source, gboolean may_be_empty)
      */
     if (empty != NULL && (reading.files > 0 || !may_be_empty))
         mca_findings_refuse(
-            request->findings, MCA_ERROR_SOURCE_UNAVAILABLE,
+            findings, MCA_ERROR_SOURCE_UNAVAILABLE,
             "there is no manifest (.yaml, .yml, .json or .ign) in %s, so nothing is changed; put one there, "
             "or name another place with --from",
             empty);
-    if (reading.files > 0)
-        mca_request_take_config(request, mca_render(manifests, source->settings->pool, request->findings),
-                                NULL);
+    return reading.files > 0 ? g_steal_pointer(&manifests) : NULL;
+}
+
+McaRequest *
+mca_source_read_manifests(const McaSource *source, gboolean may_be_empty)
+{
+    McaRequest *request = mca_request_new();
+    g_autoptr(McaManifests) manifests = mca_source_load_manifests(source, may_be_empty, request->findings);
+    if (manifests == NULL)
+        return request;
+
+    g_autoptr(McaDiscovery) discovery = mca_discovery_new(source, manifests);
+    g_autoptr(McaCatalog) catalog =
+        mca_render_uses_streams(manifests) ? mca_discovery_run(discovery, request->findings) : NULL;
+    mca_request_take_config(request,
+                            mca_render(manifests, catalog, source->settings->pool, request->findings), NULL);
     return request;
 }
 
@@ -153,12 +167,32 @@ locate(McaHost *host, const char *path, GError **error)
     return directory != NULL ? g_build_filename(directory, name, NULL) : NULL;
 }
 
+static char *
+locate_kubeconfig(const McaSource *source, GError **error)
+{
+    return source->kubeconfig != NULL ? g_strdup(source->kubeconfig)
+                                      : locate(source->host, source->settings->kubeconfig, error);
+}
+
+McaManifests *
+mca_source_load_cluster_streams(const McaSource *source, McaFindings *findings)
+{
+    McaManifests *manifests = mca_manifests_new();
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GBytes) object = NULL;
+    g_autofree char *kubeconfig = locate_kubeconfig(source, &error);
+
+    if (kubeconfig == NULL || !mca_kube_fetch_streams(kubeconfig, &object, &error))
+        mca_findings_warn(findings, "the cluster's OSImageStream was not read: %s", error->message);
+    else if (object != NULL)
+        mca_manifests_add(manifests, object, "the cluster", findings);
+    return manifests;
+}
+
 McaCluster *
 mca_source_connect(const McaSource *source, McaClusterFunc func, gpointer data, GError **error)
 {
-    g_autofree char *kubeconfig = source->kubeconfig != NULL
-                                      ? g_strdup(source->kubeconfig)
-                                      : locate(source->host, source->settings->kubeconfig, error);
+    g_autofree char *kubeconfig = locate_kubeconfig(source, error);
     if (kubeconfig == NULL)
         return NULL;
 

@@ -1,9 +1,11 @@
 /* Where the desired state comes from, and how it becomes a request to the engine. */
 #pragma once
 
+#include "common/manifests.h"
 #include "daemon/engine/engine.h"
 #include "daemon/kube/cluster.h"
 #include "daemon/settings.h"
+#include "daemon/source/image-cache.h"
 #include "daemon/source/watch.h"
 
 /* The settings' source, unless an option names another. */
@@ -12,6 +14,7 @@ typedef struct {
     const McaSettings *settings;
     const char *const *from; /* --from, or NULL. Unlike settings, options name paths outside any --root. */
     const char *kubeconfig;  /* --kubeconfig, or NULL */
+    McaImageCache *cache;    /* reading adds to it, and never saves it */
 } McaSource;
 
 gboolean mca_source_is_cluster(const McaSource *source);
@@ -22,6 +25,13 @@ McaRequest *mca_source_read(const McaSource *source);
 /* Reads and renders the manifests. If there are none, the request wants nothing when @may_be_empty is set,
  * and otherwise has a problem. */
 McaRequest *mca_source_read_manifests(const McaSource *source, gboolean may_be_empty);
+
+/* The first half of that. NULL if there is no file at all. */
+McaManifests *mca_source_load_manifests(const McaSource *source, gboolean may_be_empty,
+                                        McaFindings *findings);
+
+/* The cluster's OSImageStream as manifests, which are empty if it has none or does not give it. */
+McaManifests *mca_source_load_cluster_streams(const McaSource *source, McaFindings *findings);
 
 /* Has @watch follow the manifests. */
 gboolean mca_source_watch_manifests(const McaSource *source, McaWatch *watch, GError **error);

@@ -11,6 +11,11 @@ rules:
   - apiGroups: [machineconfiguration.openshift.io]
     resources: [machineconfigs]
     verbs: [get]
+  # For `mcagent streams` alone.
+  - apiGroups: [machineconfiguration.openshift.io]
+    resources: [osimagestreams]
+    resourceNames: [cluster]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -137,13 +137,19 @@ default_to_overwrite(json_t *ignition)
             json_object_set_new(file, "overwrite", json_true());
 }
 
-static void
-take_image(json_t *spec, const McaConfig *config, const char *field)
+gboolean
+mca_merge_sets_image(const McaConfig *config, const char *field)
 {
     /* A generated config holds the images of the release that generated it, which are nobody's choice. */
     json_t *annotations = mca_json_get(config->manifest, "metadata.annotations");
-    if (json_string_length(json_object_get(annotations, GENERATED_ANNOTATION)) == 0 &&
-        mca_json_get_string(config->spec, field) != NULL)
+    return json_string_length(json_object_get(annotations, GENERATED_ANNOTATION)) == 0 &&
+           mca_json_get_string(config->spec, field) != NULL;
+}
+
+static void
+take_image(json_t *spec, const McaConfig *config, const char *field)
+{
+    if (mca_merge_sets_image(config, field))
         json_object_set(spec, field, json_object_get(config->spec, field));
 }
 

@@ -3,7 +3,6 @@
 #include "common/collections.h"
 #include "policy/render/merge.h"
 #include "policy/render/pool.h"
-#include "policy/render/streams.h"
 
 #define NAME_DIGITS 20
 
@@ -42,33 +41,59 @@ name_by_meaning(McaConfig *config, const char *pool)
     json_object_set_new(json_object_get(config->manifest, "metadata"), "name", json_string(name));
 }
 
-static McaConfig *
-render_pool(const McaManifests *manifests, const char *pool, const McaReading *reading)
+static GPtrArray *
+read_inputs(const McaManifests *manifests, const char *pool, const McaReading *reading)
 {
     g_autoptr(GPtrArray) selected = mca_pool_select(manifests, pool, reading);
-    g_autoptr(GPtrArray) inputs = g_ptr_array_new_with_free_func((GDestroyNotify)mca_config_free);
+    GPtrArray *inputs = g_ptr_array_new_with_free_func((GDestroyNotify)mca_config_free);
+
     MCA_FOREACH (json_t, manifest, selected)
         g_ptr_array_add(inputs, mca_config_new(manifest, reading));
+    return inputs;
+}
+
+static void
+take_images(json_t *manifest, const McaCatalog *catalog, const McaOsChoice *choice)
+{
+    json_t *spec = json_object_get(manifest, "spec");
+    gboolean remembers = catalog->discovered && catalog->default_name != NULL;
+    g_autoptr(json_t) annotations =
+        json_pack("{s:s*, s:s*}", MCA_STREAM_ANNOTATION, choice->pinned_by == NULL ? choice->stream : NULL,
+                  MCA_DEFAULT_STREAM_ANNOTATION, remembers ? json_string_value(catalog->default_name) : NULL);
+
+    if (choice->image != NULL)
+        json_object_set(spec, "osImageURL", choice->image);
+    if (choice->extensions_image != NULL)
+        json_object_set(spec, "baseOSExtensionsContainerImage", choice->extensions_image);
+    if (json_object_size(annotations) > 0)
+        json_object_set(json_object_get(manifest, "metadata"), "annotations", annotations);
+}
+
+static McaConfig *
+render_pool(const McaManifests *manifests, const McaCatalog *catalog, const char *pool,
+            const McaReading *reading)
+{
+    g_autoptr(GPtrArray) inputs = read_inputs(manifests, pool, reading);
 
     /* Rendering nothing would remove all that an earlier config wrote. */
-    if (selected->len == 0 && mca_findings_ok(reading->findings))
+    if (inputs->len == 0 && mca_findings_ok(reading->findings))
         mca_findings_refuse(
             reading->findings, MCA_ERROR_SOURCE_UNAVAILABLE,
             "pool %s selects no MachineConfig, so nothing is changed; add one with its role, or choose "
             "another --pool (a MachineConfig with an empty spec removes everything)",
             pool);
 
-    g_autoptr(json_t) spec = mca_merge_configs(inputs, reading->places);
-    const char *stream = mca_streams_apply(manifests, pool, spec, reading);
-    g_clear_pointer(&inputs, g_ptr_array_unref);
-    if (selected->len == 0)
+    g_autoptr(McaOsChoice) choice =
+        catalog != NULL ? mca_streams_choose(manifests, catalog, pool, inputs, reading) : NULL;
+    if (inputs->len == 0)
         return NULL;
 
-    g_autoptr(json_t) manifest = json_pack("{s:s, s:s, s:{s:s}, s:O}", "apiVersion", MCA_API_GROUP "/v1",
-                                           "kind", "MachineConfig", "metadata", "name", pool, "spec", spec);
-    if (stream != NULL)
-        json_object_set_new(json_object_get(manifest, "metadata"), "annotations",
-                            json_pack("{s:s}", MCA_STREAM_ANNOTATION, stream));
+    g_autoptr(json_t) manifest =
+        json_pack("{s:s, s:s, s:{s:s}, s:o}", "apiVersion", MCA_API_GROUP "/v1", "kind", "MachineConfig",
+                  "metadata", "name", pool, "spec", mca_merge_configs(inputs, reading->places));
+    g_clear_pointer(&inputs, g_ptr_array_unref);
+    if (choice != NULL)
+        take_images(manifest, catalog, choice);
 
     /* The faults of the inputs are in the result too, and need not be told again. */
     g_autoptr(McaFindings) repeated = mca_findings_new();
@@ -80,14 +105,36 @@ render_pool(const McaManifests *manifests, const char *pool, const McaReading *r
 }
 
 McaConfig *
-mca_render(const McaManifests *manifests, const char *pool, McaFindings *findings)
+mca_render(const McaManifests *manifests, const McaCatalog *catalog, const char *pool, McaFindings *findings)
 {
     const McaReading reading = {manifests->places, findings};
     json_t *rendered = find_lone_rendered(manifests);
 
-    McaConfig *config =
-        rendered != NULL ? mca_config_new(rendered, &reading) : render_pool(manifests, pool, &reading);
+    McaConfig *config = rendered != NULL ? mca_config_new(rendered, &reading)
+                                         : render_pool(manifests, catalog, pool, &reading);
     if (config != NULL)
         config->faulty = !mca_findings_ok(findings);
     return config;
+}
+
+gboolean
+mca_render_uses_streams(const McaManifests *manifests)
+{
+    return find_lone_rendered(manifests) == NULL;
+}
+
+McaOsChoice *
+mca_render_choose_os(const McaManifests *manifests, const McaCatalog *catalog, const char *pool,
+                     McaFindings *findings)
+{
+    g_autoptr(McaFindings) unrelated = mca_findings_new();
+    const McaReading quiet = {manifests->places, unrelated};
+    json_t *rendered = find_lone_rendered(manifests);
+
+    if (rendered != NULL) {
+        g_autoptr(McaConfig) config = mca_config_new(rendered, &quiet);
+        return mca_streams_recognize(catalog, config);
+    }
+    g_autoptr(GPtrArray) inputs = read_inputs(manifests, pool, &quiet);
+    return mca_streams_choose(manifests, catalog, pool, inputs, &(McaReading){manifests->places, findings});
 }

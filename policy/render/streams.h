@@ -1,9 +1,24 @@
-/* Which OS image stream a pool follows. */
+/* Which OS image stream a pool follows, and whether a config pins its OS to something else. */
 #pragma once
 
-#include "common/manifests.h"
+#include "common/machine-config.h"
+#include "policy/render/catalog.h"
 
-/* Gives the merged @spec of @pool the images of its stream, where no config named one. Returns the name of
- * the stream if the OS image is the stream's, and otherwise NULL. */
-const char *mca_streams_apply(const McaManifests *manifests, const char *pool, json_t *spec,
-                              const McaReading *reading);
+/* Any member may be NULL. The images are JSON strings that keep their places. */
+typedef struct {
+    char *stream;    /* that the pool follows, or would but for the pin */
+    char *pinned_by; /* the MachineConfig whose osImageURL is @image instead of the stream's */
+    json_t *image;
+    json_t *extensions_image;
+} McaOsChoice;
+
+/* @configs (McaConfig) are the pool's, in merge order. Warns of each pin, and of what it overrides. */
+McaOsChoice *mca_streams_choose(const McaManifests *manifests, const McaCatalog *catalog, const char *pool,
+                                GPtrArray *configs, const McaReading *reading);
+
+/* The choice that stands behind @config, which is rendered already. */
+McaOsChoice *mca_streams_recognize(const McaCatalog *catalog, const McaConfig *config);
+
+void mca_os_choice_free(McaOsChoice *choice);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaOsChoice, mca_os_choice_free)
