@@ -1,6 +1,5 @@
 /* mcagent streams. It writes nothing but temporary space. The report is made as JSON, and the text from that.
  */
-#include "common/collections.h"
 #include "common/image-ref.h"
 #include "common/text.h"
 #include "daemon/cli/cli.h"
@@ -88,15 +87,6 @@ add_desired(json_t *report, const McaSource *source, const McaManifests *manifes
     add_choice(report, catalog, choice, target->layered_image);
 }
 
-static json_t *
-list_names(const GPtrArray *names)
-{
-    json_t *list = json_array();
-    MCA_FOREACH (const char, name, names)
-        json_array_append_new(list, json_string(name));
-    return list;
-}
-
 static gboolean
 names_stream(const json_t *report, const char *path, const char *name)
 {
@@ -113,20 +103,20 @@ describe_stream(const json_t *report, const json_t *stream, McaDiscovery *discov
     g_autoptr(GError) no_offer = NULL;
     g_autofree char *version = mca_discovery_read_version(discovery, image, &no_version);
     g_autoptr(McaStreamOffer) offer =
-        mca_stream_offer_read(extensions_image, mca_discovery_get_host(discovery), &no_offer);
+        mca_stream_offer_read(name, extensions_image, mca_discovery_get_host(discovery), &no_offer);
 
     if (no_version != NULL)
         mca_findings_warn(findings, "the version of stream %s is unknown: %s", name, no_version->message);
     if (no_offer != NULL)
         mca_findings_warn(findings, "the extensions and kernels of stream %s are unknown: %s", name,
                           no_offer->message);
-    return json_pack("{s:s, s:s?, s:s, s:s?, s:o?, s:o?, s:b, s:b, s:b}", "name", name, "version", version,
-                     "image", image, "extensionsImage", extensions_image, "extensions",
-                     offer != NULL ? list_names(offer->extensions) : NULL, "kernels",
-                     offer != NULL ? list_names(offer->kernels) : NULL, "default",
-                     names_stream(report, "default", name), "booted",
-                     names_stream(report, "booted.stream", name), "desired",
-                     names_stream(report, "desired.stream", name));
+    return json_pack(
+        "{s:s, s:s?, s:s, s:s?, s:o?, s:o?, s:b, s:b, s:b}", "name", name, "version", version, "image", image,
+        "extensionsImage", extensions_image, "extensions",
+        offer != NULL ? mca_json_from_strv((const char *const *)offer->extensions) : NULL, "kernels",
+        offer != NULL ? mca_json_from_strv((const char *const *)offer->kernels) : NULL, "default",
+        names_stream(report, "default", name), "booted", names_stream(report, "booted.stream", name),
+        "desired", names_stream(report, "desired.stream", name));
 }
 
 static json_t *

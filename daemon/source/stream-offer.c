@@ -1,8 +1,10 @@
 #include "daemon/source/stream-offer.h"
 
 #include "common/collections.h"
+#include "common/overlay.h"
 #include "daemon/os/commit-tree.h"
 #include "daemon/os/pull.h"
+#include "daemon/os/rpm-ostree/offer.h"
 #include "policy/extension-trees.h"
 
 #include <string.h>
@@ -11,12 +13,15 @@
 #define KERNEL_TREE "kernel-"
 
 static gboolean
-add_trees(McaStreamOffer *offer, McaTree *image, GError **error)
+list_trees(McaStreamOffer *offer, McaTree *image, GError **error)
 {
+    g_autoptr(GStrvBuilder) extensions = g_strv_builder_new();
+    g_autoptr(GStrvBuilder) kernels = g_strv_builder_new();
     g_autoptr(GPtrArray) names = mca_tree_list(image, MCA_EXTENSIONS_DIRECTORY, error);
     if (names == NULL)
         return FALSE;
 
+    g_strv_builder_add(kernels, MCA_KERNEL_DEFAULT);
     MCA_FOREACH (const char, name, names) {
         g_autofree char *path = g_build_filename(MCA_EXTENSIONS_DIRECTORY, name, "usr", NULL);
         g_autoptr(McaInode) usr = mca_tree_lookup(image, path, MCA_LOOKUP_METADATA, error);
@@ -27,49 +32,48 @@ add_trees(McaStreamOffer *offer, McaTree *image, GError **error)
 
         if (g_str_equal(name, KERNEL_TREE MCA_KERNEL_REALTIME) ||
             g_str_equal(name, KERNEL_TREE MCA_KERNEL_64K_PAGES))
-            g_ptr_array_add(offer->kernels, g_strdup(name + strlen(KERNEL_TREE)));
+            g_strv_builder_add(kernels, name + strlen(KERNEL_TREE));
         else
-            g_ptr_array_add(offer->extensions, g_strdup(name));
+            g_strv_builder_add(extensions, name);
     }
+    offer->extensions = g_strv_builder_end(extensions);
+    offer->kernels = g_strv_builder_end(kernels);
     return TRUE;
 }
 
-static gboolean
-add_image(McaStreamOffer *offer, const char *reference, McaTree *host, GError **error)
+static McaTree *
+open_image(const char *reference, McaTree *host, const char *machine, GError **error)
 {
-    struct utsname system;
+    if (reference == NULL)
+        return mca_overlay_new(NULL);
+
     g_autoptr(McaStore) store = mca_store_new_temporary(NULL, error);
-    if (store == NULL)
-        return FALSE;
-
-    (void)uname(&system);
-    g_autoptr(McaImage) image = mca_pull(
-        &(McaPuller){.store = store, .host = host, .machine = system.machine}, reference, NULL, error);
-    if (image == NULL)
-        return FALSE;
-
-    g_autoptr(McaTree) tree = mca_commit_tree_new(store, image->root);
-    return add_trees(offer, tree, error);
+    const McaPuller puller = {.store = store, .host = host, .machine = machine};
+    g_autoptr(McaImage) image = store != NULL ? mca_pull(&puller, reference, NULL, error) : NULL;
+    return image != NULL ? mca_commit_tree_new(store, image->root) : NULL;
 }
 
 McaStreamOffer *
-mca_stream_offer_read(const char *image, McaTree *host, GError **error)
+mca_stream_offer_read(const char *stream, const char *image, McaTree *host, GError **error)
 {
-    g_autoptr(McaStreamOffer) offer = g_new(McaStreamOffer, 1);
-
-    *offer = (McaStreamOffer){g_ptr_array_new_with_free_func(g_free), g_ptr_array_new_with_free_func(g_free)};
-    g_ptr_array_add(offer->kernels, g_strdup(MCA_KERNEL_DEFAULT));
-    if (image != NULL && !add_image(offer, image, host, error))
+    struct utsname system;
+    (void)uname(&system);
+    g_autoptr(McaTree) tree = open_image(image, host, system.machine, error);
+    if (tree == NULL)
         return NULL;
-    mca_strings_sort(offer->extensions);
-    mca_strings_sort(offer->kernels);
-    return g_steal_pointer(&offer);
+
+    g_autoptr(McaStreamOffer) offer = g_new0(McaStreamOffer, 1);
+    gboolean listed = mca_repodata_exists(tree)
+                          ? mca_rpm_offer_list(tree, host, stream, system.machine, &offer->extensions,
+                                               &offer->kernels, error)
+                          : list_trees(offer, tree, error);
+    return listed ? g_steal_pointer(&offer) : NULL;
 }
 
 void
 mca_stream_offer_free(McaStreamOffer *offer)
 {
-    g_ptr_array_unref(offer->extensions);
-    g_ptr_array_unref(offer->kernels);
+    g_strfreev(offer->extensions);
+    g_strfreev(offer->kernels);
     g_free(offer);
 }
