@@ -103,26 +103,30 @@ is_os_tag(const json_t *tag)
     const char *source =
         json_string_value(json_object_get(json_object_get(tag, "annotations"), SOURCE_ANNOTATION));
 
-    return g_strcmp0(mca_json_get_string(tag, "from.kind"), "DockerImage") == 0 &&
-           ((source != NULL && strstr(source, OS_SOURCE) != NULL) ||
-            (name != NULL && strlen(name) <= MAX_NAME_BYTES &&
-             g_regex_match_simple(OS_TAG_PATTERN, name, 0, 0)));
+    return (source != NULL && strstr(source, OS_SOURCE) != NULL) ||
+           (name != NULL && strlen(name) <= MAX_NAME_BYTES &&
+            g_regex_match_simple(OS_TAG_PATTERN, name, 0, 0));
 }
 
+/* A tag may stand for another. To pass over one that is only misspelt might change the default. */
 static void
 add_candidates(json_t *candidates, const json_t *image_stream, const McaReading *reading)
 {
+    static const char *const aliases[] = {"ImageStreamTag", "ImageStreamImage", NULL};
     size_t i;
     json_t *tag;
 
     json_array_foreach (mca_json_get(image_stream, "spec.tags"), i, tag) {
-        if (!is_os_tag(tag))
+        const char *kind = mca_json_get_string(tag, "from.kind");
+        if (!is_os_tag(tag) || (kind != NULL && g_strv_contains(aliases, kind)))
             continue;
-        if (mca_json_get_string(tag, "from.name") != NULL)
+        if (g_strcmp0(kind, "DockerImage") == 0 && mca_json_get_string(tag, "from.name") != NULL)
             json_array_append(candidates, mca_json_get(tag, "from.name"));
         else
             mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, tag, image_stream,
-                               "spec.tags[%zu] has no from.name; write its image's reference there", i);
+                               "spec.tags[%zu] names no image; write from.kind: DockerImage, and the "
+                               "reference in from.name",
+                               i);
     }
 }
 

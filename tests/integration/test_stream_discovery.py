@@ -140,7 +140,9 @@ def test_two_releases_are_refused_with_both_places(agent, nine, ten):
     (controller_config(releaseImage=["a"]), "spec.releaseImage is a list"),
     (controller_config(releaseImage="Not an image"), "InvalidImageReference"),
     (controller_config(baseOSContainerImage="Not an image"), "InvalidImageReference"),
-    (image_stream(tags=[{"name": "rhel-coreos", "from": {"kind": "DockerImage"}}]), "has no from.name"),
+    (image_stream(tags=[{"name": "rhel-coreos", "from": {"kind": "DockerImage"}}]), "names no image"),
+    (image_stream(tags=[{"name": "rhel-coreos", "from": {"kind": "dockerimage", "name": "Not an image"}}]),
+     "from.kind: DockerImage"),
     (image_stream(tags=[tag("rhel-coreos", "Not an image")] * 201), "more than 200"),
 ])
 def test_a_faulty_release_is_refused_at_its_line(agent, manifest, words):

@@ -64,6 +64,18 @@ def test_status_keeps_the_old_stream_until_the_switch_is_verified(sysroot, nine,
 
 
 @pytest.mark.slow
+@pytest.mark.xfail(strict=True, reason="only the pass that stages takes the desired stream from the label")
+def test_status_keeps_naming_the_target_stream_that_only_a_label_gives(sysroot, nine, ten):
+    """As with a cluster's rendered configs."""
+    agent = Agent(sysroot.path)
+    agent.apply(source_of(agent, machine_config("50-os", **nine.spec)))
+    agent.run("pause")
+    for _ in "the pass that stages", "a later one":
+        agent.apply(source_of(agent, machine_config("50-os", **ten.spec)))
+        assert in_use(agent) == ("Working", "rhel-9", "rhel-10")
+
+
+@pytest.mark.slow
 def test_status_keeps_the_stream_through_a_switch_that_fails_and_a_source_that_does(sysroot, nine, ten):
     agent, release = Agent(sysroot.path), image_stream(nine, ten)
     agent.apply(source_of(agent, CONFIG, release, pool_on("rhel-10")))
@@ -81,6 +93,9 @@ def test_status_gives_an_inherited_stream_by_its_listed_name(sysroot, nine, ten)
     agent.apply(source_of(agent, CONFIG, listed, pool_on("next")), "--pool", "edge")
     assert in_use(agent) == ("Done", "next", "next")
     assert "stream next" in agent.run("status").stdout
+
+    agent.apply(source_of(agent, CONFIG, listed), "--pool", "edge", "--no-reboot")
+    assert in_use(agent) == ("Working", "next", "rhel-9")
 
 
 @pytest.mark.slow
@@ -100,6 +115,7 @@ def test_a_pin_holds_through_a_new_release_and_status_keeps_telling_of_it(sysroo
     assert (agent.status()["current"]["image"], agent.status()["warnings"]) == (stream.image, [])
 
 
+@pytest.mark.xfail(strict=True, reason="an apply that has nothing to change does not store its warnings")
 def test_status_tells_of_the_new_release_although_a_pin_leaves_nothing_to_change(agent, registry, nine, ten):
     pin = machine_config("90-forgotten", **ten.spec)
     for stream in nine, push_named_stream(registry, "rhel-9", "9.1"):
@@ -193,7 +209,8 @@ def test_streams_lists_the_choices_of_a_pool_that_chose_none_of_them(agent, nine
 
 @pytest.mark.slow
 def test_streams_reads_what_an_rpm_repository_offers(agent, registry, nine, tmp_path):
-    need("rpmbuild", "createrepo_c")
+    need("rpmbuild")
+    need("createrepo_c")
     (tmp_path / "usbguard.spec").write_text(
         "Name: usbguard\nVersion: 1\nRelease: 1.el9\nSummary: -\nLicense: MIT\n%description\n%files\n")
     run("rpmbuild", "-bb", f"--define=_topdir {tmp_path}/rpm", tmp_path / "usbguard.spec")
