@@ -182,7 +182,9 @@ mca_source_load_cluster_streams(const McaSource *source, McaFindings *findings)
     g_autoptr(GBytes) object = NULL;
     g_autofree char *kubeconfig = locate_kubeconfig(source, &error);
 
-    if (kubeconfig == NULL || !mca_kube_fetch_streams(kubeconfig, &object, &error))
+    if (kubeconfig != NULL)
+        mca_kube_fetch_streams(kubeconfig, &object, &error);
+    if (error != NULL)
         mca_findings_warn(findings, "the cluster's OSImageStream was not read: %s", error->message);
     else if (object != NULL)
         mca_manifests_add(manifests, object, "the cluster", findings);

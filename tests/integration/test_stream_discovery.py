@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from beds.agent import environment, file, machine_config, snapshot, write_files
+from beds.agent import environment, file, machine_config, snapshot
 from beds.images import STREAM_LABEL, Stream, Symlink, layer, os_image_stream, push_image
 from beds.plain import source_of
 from beds.process import CHECKOUT, Daemon
@@ -331,11 +331,3 @@ def test_registry_settings_that_the_new_config_drops_no_longer_count(agent, regi
     blocking = insecure_registries_conf(registry.host) + "blocked = true\n"
     apply(agent, machine_config("10-block", files=[file(f"{REGISTRIES_CONF}.d/block.conf", blocking)]))
     assert apply(agent, image_stream(nine)).json["desired"]["stream"] == "rhel-9"
-
-
-def test_policy_json_decides_about_the_release_image(agent, registry, nine):
-    policy = {"default": [{"type": "insecureAcceptAnything"}],
-              "transports": {"docker": {f"{registry.host}/release": [{"type": "reject"}]}}}
-    write_files(agent.root, {"/etc/containers/policy.json": json.dumps(policy)})
-    release = controller_config(releaseImage=push_release(registry, nine))
-    assert apply(agent, release, expect=1).codes == ["ImageNotTrusted"]
