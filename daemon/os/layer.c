@@ -2,6 +2,8 @@
 
 #include "common/collections.h"
 #include "common/error.h"
+#include "common/limits.h"
+#include "daemon/os/layer-format.h"
 #include "daemon/os/mtree.h"
 #include "daemon/os/tar-stream.h"
 
@@ -11,12 +13,8 @@
 #define MAX_LAYER_ENTRIES 2000000
 #define WHITEOUT_PREFIX ".wh."
 #define OPAQUE_MARKER ".wh..wh..opq"
-
-/* Keys of the commit's metadata. The first three are lists of absolute paths. */
-#define KEY_REMOVED "mcagent.removed"
-#define KEY_EMPTIED "mcagent.emptied"
-#define KEY_IMPLIED "mcagent.implied" /* directories that have no entry of their own */
-#define KEY_LINKS "mcagent.links"     /* hard links into lower layers, from path to target */
+#define OBJECTS_DIRECTORY "/sysroot/ostree/repo/objects/"
+#define MAX_XATTRS_BYTES MCA_MIB
 
 typedef struct {
     McaStore *store;
@@ -51,12 +49,6 @@ import_clear(Import *import)
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Import, import_clear)
 
-static gboolean
-fail_entry(const char *path, const char *fault, GError **error)
-{
-    return mca_fail(error, MCA_ERROR_IMAGE_CORRUPT, "%s %s; rebuild the image", path, fault);
-}
-
 static OstreeMutableTree *
 make_parent(Import *import, const char *path, GError **error)
 {
@@ -81,7 +73,7 @@ add_whiteout(Import *import, const char *path, GError **error)
     if (g_str_equal(name, OPAQUE_MARKER))
         g_hash_table_add(import->emptied, g_steal_pointer(&parent));
     else if (hidden[0] == '\0' || g_str_equal(hidden, ".") || g_str_equal(hidden, ".."))
-        return fail_entry(path, "is a whiteout of no name", error);
+        return mca_layer_fail(path, "is a whiteout of no name", error);
     else
         g_hash_table_add(import->removed, g_build_filename(parent, hidden, NULL));
     return TRUE;
@@ -90,7 +82,9 @@ add_whiteout(Import *import, const char *path, GError **error)
 static gboolean
 add_hard_link(Import *import, const char *path, const char *name, GError **error)
 {
-    g_autofree char *target = mca_tar_clean_path(name, error);
+    g_autofree char *written = mca_tar_clean_path(name, error);
+    g_autofree char *target =
+        written != NULL ? mca_layer_follow_parents(import->store, import->root, written, error) : NULL;
     McaMtreeEntry entry;
     if (target == NULL || !mca_mtree_find(import->root, target, &entry, error))
         return FALSE;
@@ -107,7 +101,7 @@ add_hard_link(Import *import, const char *path, const char *name, GError **error
 static gboolean
 add_directory(Import *import, const char *path, struct archive_entry *entry, GError **error)
 {
-    g_autoptr(GVariant) xattrs = mca_tar_entry_xattrs(entry);
+    g_autoptr(GVariant) xattrs = mca_tar_entry_xattrs(entry, NULL);
     g_autofree char *metadata = mca_store_write_dirmeta(import->store, (guint32)archive_entry_uid(entry),
                                                         (guint32)archive_entry_gid(entry),
                                                         archive_entry_perm(entry) & ALLPERMS, xattrs, error);
@@ -125,14 +119,61 @@ add_directory(Import *import, const char *path, struct archive_entry *entry, GEr
     return TRUE;
 }
 
+static GVariant *
+load_xattrs(const Import *import, const char *path, const char *checksum, GError **error)
+{
+    g_autoptr(GInputStream) stream = NULL;
+    g_autoptr(GFileInfo) info = NULL;
+    if (!ostree_repo_load_file(mca_store_repo(import->store), checksum, &stream, &info, NULL, NULL, error))
+        return NULL;
+    if (stream == NULL || (gsize)g_file_info_get_size(info) > MAX_XATTRS_BYTES)
+        return mca_null(mca_layer_fail(path, "is no file of at most 1 MiB", error));
+
+    gsize size = g_file_info_get_size(info);
+    g_autofree char *data = g_malloc(size + 1);
+    if (!g_input_stream_read_all(stream, data, size, &size, NULL, error))
+        return NULL;
+    g_autoptr(GBytes) bytes = g_bytes_new_take(g_steal_pointer(&data), size);
+    g_autoptr(GVariant) xattrs =
+        g_variant_ref_sink(g_variant_new_from_bytes(G_VARIANT_TYPE("a(ayay)"), bytes, FALSE));
+    if (!g_variant_is_normal_form(xattrs))
+        return mca_null(mca_layer_fail(path, "is no list of xattrs", error));
+    return g_steal_pointer(&xattrs);
+}
+
+/* In an image that encapsulates an ostree commit, a file is a hard link to an object, whose xattrs are in an
+ * earlier entry beside it. */
+static GVariant *
+get_xattrs(const Import *import, const char *path, struct archive_entry *entry, GError **error)
+{
+    static const char *const suffixes[] = {"-xattrs-link", ".xattrs"};
+    gboolean is_object = g_str_has_prefix(path, OBJECTS_DIRECTORY) && g_str_has_suffix(path, ".file");
+
+    for (gsize i = 0; is_object && i < G_N_ELEMENTS(suffixes); i++) {
+        g_autofree char *beside = g_strconcat(path, suffixes[i], NULL);
+        if (g_hash_table_contains(import->links, beside))
+            return mca_null(mca_layer_fail(beside, "is a hard link to no xattrs of this layer", error));
+        McaMtreeEntry found;
+        if (!mca_mtree_find(import->root, beside, &found, error))
+            return NULL;
+        if (found.file != NULL) {
+            g_autoptr(GVariant) detached = load_xattrs(import, beside, found.file, error);
+            return detached != NULL ? mca_tar_entry_xattrs(entry, detached) : NULL;
+        }
+    }
+    return mca_tar_entry_xattrs(entry, NULL);
+}
+
 static gboolean
 add_symlink(Import *import, const char *path, struct archive_entry *entry, GError **error)
 {
     const char *target = archive_entry_symlink(entry);
     if (target == NULL || target[0] == '\0' || !g_utf8_validate(target, -1, NULL))
-        return fail_entry(path, "is a symbolic link whose target is empty or not in UTF-8", error);
+        return mca_layer_fail(path, "is a symbolic link whose target is empty or not in UTF-8", error);
 
-    g_autoptr(GVariant) xattrs = mca_tar_entry_xattrs(entry);
+    g_autoptr(GVariant) xattrs = get_xattrs(import, path, entry, error);
+    if (xattrs == NULL)
+        return FALSE;
     g_autofree char *checksum =
         ostree_repo_write_symlink(mca_store_repo(import->store), NULL, (guint32)archive_entry_uid(entry),
                                   (guint32)archive_entry_gid(entry), xattrs, target, NULL, error);
@@ -156,7 +197,9 @@ add_file(Import *import, const char *path, struct archive_entry *entry, GError *
     g_autoptr(GInputStream) data = g_buffered_input_stream_new(G_INPUT_STREAM(import->tar));
     g_filter_input_stream_set_close_base_stream(G_FILTER_INPUT_STREAM(data), FALSE);
 
-    g_autoptr(GVariant) xattrs = mca_tar_entry_xattrs(entry);
+    g_autoptr(GVariant) xattrs = get_xattrs(import, path, entry, error);
+    if (xattrs == NULL)
+        return FALSE;
     g_autoptr(GInputStream) object = NULL;
     guint64 size;
     g_autofree guchar *raw = NULL;
@@ -171,22 +214,26 @@ add_file(Import *import, const char *path, struct archive_entry *entry, GError *
 static gboolean
 add_entry(Import *import, struct archive_entry *entry, GError **error)
 {
-    g_autofree char *path = mca_tar_clean_path(archive_entry_pathname(entry), error);
+    g_autofree char *written = mca_tar_clean_path(archive_entry_pathname(entry), error);
+    if (written == NULL)
+        return FALSE;
+    if (g_str_has_prefix(strrchr(written, '/') + 1, WHITEOUT_PREFIX))
+        return add_whiteout(import, written, error);
+    /* Such a directory is the bookkeeping of a union file system. */
+    if (strstr(written, "/" WHITEOUT_PREFIX) != NULL)
+        return TRUE;
+
+    g_autofree char *path = mca_layer_follow_parents(import->store, import->root, written, error);
     if (path == NULL)
         return FALSE;
-    if (g_str_has_prefix(strrchr(path, '/') + 1, WHITEOUT_PREFIX))
-        return add_whiteout(import, path, error);
-    /* Such a directory is the bookkeeping of a union file system. */
-    if (strstr(path, "/" WHITEOUT_PREFIX) != NULL)
-        return TRUE;
     if ((guint64)archive_entry_uid(entry) >= G_MAXUINT32 || (guint64)archive_entry_gid(entry) >= G_MAXUINT32)
-        return fail_entry(path, "has an owner that is out of range", error);
+        return mca_layer_fail(path, "has an owner that is out of range", error);
 
     g_hash_table_remove(import->links, path);
     if (archive_entry_filetype(entry) == AE_IFDIR)
         return add_directory(import, path, entry, error);
     if (g_str_equal(path, "/"))
-        return fail_entry(path, "is not a directory", error);
+        return mca_layer_fail(path, "is not a directory", error);
     if (archive_entry_hardlink(entry) != NULL)
         return add_hard_link(import, path, archive_entry_hardlink(entry), error);
     if (archive_entry_filetype(entry) == AE_IFLNK)
@@ -213,7 +260,7 @@ add_entries(Import *import, McaDownload *download, GError **error)
         if (!add_entry(import, entry, error))
             return FALSE;
     }
-    return fail_entry("it", "has more than " G_STRINGIFY(MAX_LAYER_ENTRIES) " entries", error);
+    return mca_layer_fail("it", "has more than " G_STRINGIFY(MAX_LAYER_ENTRIES) " entries", error);
 }
 
 static GVariant *
@@ -234,22 +281,11 @@ describe(const Import *import)
 
     GVariantBuilder metadata;
     g_variant_builder_init(&metadata, G_VARIANT_TYPE_VARDICT);
-    g_variant_builder_add(&metadata, "{sv}", KEY_REMOVED, list_paths(import->removed));
-    g_variant_builder_add(&metadata, "{sv}", KEY_EMPTIED, list_paths(import->emptied));
-    g_variant_builder_add(&metadata, "{sv}", KEY_IMPLIED, list_paths(import->implied));
-    g_variant_builder_add(&metadata, "{sv}", KEY_LINKS, g_variant_builder_end(&links));
+    g_variant_builder_add(&metadata, "{sv}", MCA_LAYER_KEY_REMOVED, list_paths(import->removed));
+    g_variant_builder_add(&metadata, "{sv}", MCA_LAYER_KEY_EMPTIED, list_paths(import->emptied));
+    g_variant_builder_add(&metadata, "{sv}", MCA_LAYER_KEY_IMPLIED, list_paths(import->implied));
+    g_variant_builder_add(&metadata, "{sv}", MCA_LAYER_KEY_LINKS, g_variant_builder_end(&links));
     return g_variant_ref_sink(g_variant_builder_end(&metadata));
-}
-
-/* Within an image, a conflict of paths is the image's fault and not the config's. */
-static gboolean
-blame_image(GError *cause, GError **error)
-{
-    if (g_error_matches(cause, MCA_ERROR, MCA_ERROR_PATH_CONFLICT))
-        return mca_fail(error, MCA_ERROR_IMAGE_CORRUPT, "%s; rebuild the image with the real path",
-                        cause->message);
-    g_propagate_error(error, g_error_copy(cause));
-    return FALSE;
 }
 
 char *
@@ -276,70 +312,8 @@ mca_layer_import(McaStore *store, McaDownload *download, GError **error)
         !mca_download_finish(download, error))
         return NULL;
     if (!unpacked)
-        return mca_null(blame_image(cause, error));
+        return mca_null(mca_layer_blame_image(cause, error));
 
     g_autoptr(GVariant) metadata = describe(&import);
     return mca_store_write_commit(store, import.root, metadata, error);
-}
-
-/* Turns the hard links into files of @upper, while @lower still has their targets. */
-static gboolean
-resolve_links(GVariant *metadata, OstreeMutableTree *lower, OstreeMutableTree *upper, GError **error)
-{
-    g_autoptr(GVariantIter) links = NULL;
-    const char *path;
-    const char *target;
-
-    g_variant_lookup(metadata, KEY_LINKS, "a{ss}", &links);
-    while (links != NULL && g_variant_iter_next(links, "{&s&s}", &path, &target)) {
-        g_autofree char *parent_path = g_path_get_dirname(path);
-        g_autofree char *name = g_path_get_basename(path);
-        McaMtreeEntry original;
-        McaMtreeEntry parent;
-        if (!mca_mtree_find(lower, target, &original, error) ||
-            !mca_mtree_find(upper, parent_path, &parent, error))
-            return FALSE;
-        if (original.file == NULL)
-            return fail_entry(path, "is a hard link to no file", error);
-        if (parent.directory != NULL && !mca_mtree_put_file(parent.directory, name, original.file, error))
-            return FALSE;
-    }
-    return TRUE;
-}
-
-static gboolean
-for_each_path(GVariant *metadata, const char *key,
-              gboolean (*edit)(OstreeMutableTree *, const char *, GError **), OstreeMutableTree *root,
-              GError **error)
-{
-    g_autofree const char **paths = NULL;
-    g_variant_lookup(metadata, key, "^a&s", &paths);
-    for (gsize i = 0; paths != NULL && paths[i] != NULL; i++)
-        if (!edit(root, paths[i], error))
-            return FALSE;
-    return TRUE;
-}
-
-gboolean
-mca_layer_apply(McaStore *store, const char *commit, OstreeMutableTree *root, GError **error)
-{
-    g_autoptr(GVariant) metadata = mca_store_read_metadata(store, commit, error);
-    if (metadata == NULL)
-        return FALSE;
-    g_autoptr(OstreeMutableTree) layer =
-        ostree_mutable_tree_new_from_commit(mca_store_repo(store), commit, error);
-    if (layer == NULL || !resolve_links(metadata, root, layer, error) ||
-        !for_each_path(metadata, KEY_REMOVED, mca_mtree_remove, root, error) ||
-        !for_each_path(metadata, KEY_EMPTIED, mca_mtree_empty, root, error))
-        return FALSE;
-
-    g_autofree const char **paths = NULL;
-    g_autoptr(GHashTable) implied = g_hash_table_new(g_str_hash, g_str_equal);
-    g_variant_lookup(metadata, KEY_IMPLIED, "^a&s", &paths);
-    for (gsize i = 0; paths != NULL && paths[i] != NULL; i++)
-        g_hash_table_add(implied, (gpointer)paths[i]);
-
-    g_autoptr(GError) cause = NULL;
-    const McaOverlay how = {.repo = mca_store_repo(store), .implied = implied};
-    return mca_mtree_overlay(&how, root, layer, "/", &cause) || blame_image(cause, error);
 }

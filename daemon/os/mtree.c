@@ -41,6 +41,7 @@ mca_mtree_list(OstreeMutableTree *directory, GError **error)
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     g_hash_table_foreach(ostree_mutable_tree_get_subdirs(directory), add_name, names);
     g_hash_table_foreach(ostree_mutable_tree_get_files(directory), add_name, names);
+    mca_strings_sort(names);
     return ostree_mutable_tree_check_error(directory, error) ? g_steal_pointer(&names) : NULL;
 }
 
@@ -151,8 +152,12 @@ overlay_child(const McaOverlay *how, OstreeMutableTree *lower, OstreeMutableTree
         return mca_mtree_overlay(how, below.directory, above.directory, path, error);
 
     /* A directory in place of a link such as /lib would hide all that the link leads to. */
-    if (below.file != NULL && only_adds(how, path))
+    if (below.file != NULL && how->additive)
         return fail_conflict(path, error);
+    if (below.file != NULL && only_adds(how, path)) {
+        g_ptr_array_add(how->diverted, g_strdup(path));
+        return TRUE;
+    }
     if (!ostree_mutable_tree_remove(lower, name, TRUE, error))
         return FALSE;
 

@@ -13,7 +13,7 @@ typedef struct {
 
 gboolean mca_mtree_find(OstreeMutableTree *root, const char *path, McaMtreeEntry *entry, GError **error);
 
-/* The names in @directory, in any order. */
+/* The names in @directory, sorted. */
 GPtrArray *mca_mtree_list(OstreeMutableTree *directory, GError **error);
 
 /* Removes what stands at @path, if anything. */
@@ -37,10 +37,12 @@ typedef struct {
     /* The upper tree only adds: the lower one's directories keep their owner and mode, and a directory that
      * meets anything else fails with MCA_ERROR_PATH_CONFLICT. */
     gboolean additive;
-    /* The absolute paths of upper directories that are treated so even without @additive; or NULL. */
+    /* The absolute paths of upper directories that have no owner and mode of their own; or NULL. One that
+     * meets anything but a directory is left out, and its path is added to @diverted. */
     GHashTable *implied;
+    GPtrArray *diverted;
 } McaOverlay;
 
-/* Lays @upper over @lower, which stands at the absolute @path. */
+/* Lays @upper, which stands at the absolute @path, over @lower. */
 gboolean mca_mtree_overlay(const McaOverlay *how, OstreeMutableTree *lower, OstreeMutableTree *upper,
                            const char *path, GError **error);

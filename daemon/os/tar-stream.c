@@ -128,21 +128,36 @@ mca_tar_clean_path(const char *name, GError **error)
     return g_strdup(path->len > 0 ? path->str : "/");
 }
 
-GVariant *
-mca_tar_entry_xattrs(struct archive_entry *entry)
+static void
+add_detached(GHashTable *values, GVariant *detached)
 {
-    /* An archive may give each xattr in two notations, and ostree's checksums need them once, and sorted. */
+    GVariantIter iter;
+    char *name;
+    GVariant *value;
+    g_variant_iter_init(&iter, detached);
+    while (g_variant_iter_next(&iter, "(^ay@ay)", &name, &value))
+        g_hash_table_replace(values, name, value);
+}
+
+GVariant *
+mca_tar_entry_xattrs(struct archive_entry *entry, GVariant *detached)
+{
+    /* An archive may give each xattr in three ways, and ostree's checksums need them once, and sorted. */
     g_autoptr(GHashTable) values =
-        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_variant_unref);
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_variant_unref);
+    if (detached != NULL)
+        add_detached(values, detached);
+
     const char *key;
     const void *value;
     size_t size;
     archive_entry_xattr_reset(entry);
     while (archive_entry_xattr_next(entry, &key, &value, &size) == ARCHIVE_OK)
-        if (key[0] != '\0' && !g_str_equal(key, "security.selinux"))
-            g_hash_table_replace(
-                values, (gpointer)key,
-                g_variant_ref_sink(g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE, value, size, 1)));
+        g_hash_table_replace(
+            values, g_strdup(key),
+            g_variant_ref_sink(g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE, value, size, 1)));
+    g_hash_table_remove(values, "");
+    g_hash_table_remove(values, "security.selinux");
 
     g_autoptr(GPtrArray) names = mca_table_sorted_keys(values);
     GVariantBuilder xattrs;

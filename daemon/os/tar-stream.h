@@ -19,5 +19,6 @@ gboolean mca_tar_stream_next(McaTarStream *stream, struct archive_entry **entry,
  * store. */
 char *mca_tar_clean_path(const char *name, GError **error);
 
-/* The xattrs of @entry in ostree's form, without an SELinux label, which would be the build host's. */
-GVariant *mca_tar_entry_xattrs(struct archive_entry *entry);
+/* The xattrs of @entry in ostree's form, over those in @detached, which has that form too or is NULL. Leaves
+ * out the SELinux label, which may be the build host's. */
+GVariant *mca_tar_entry_xattrs(struct archive_entry *entry, GVariant *detached);

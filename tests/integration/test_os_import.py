@@ -7,10 +7,13 @@ import tarfile
 
 import pytest
 
+from beds.agent import snapshot, write_files
 from beds.images import (Directory, File, Hardlink, Layer, Symlink, kernel_tree, layer, make_tar, os_tree,
                          push_image)
 from beds.os_host import OsHost
 from beds.registry import digest_of
+
+OBJECT = "sysroot/ostree/repo/objects/ab/cd.file"
 
 
 @pytest.fixture
@@ -66,10 +69,24 @@ def test_hard_links_work_within_and_across_layers(host, derive):
 
 
 def test_takes_the_files_of_an_encapsulated_commit_and_not_its_repository(host, derive):
-    stored = "sysroot/ostree/repo/objects/ab/cd.file"
-    root = host.apply(osImageURL=derive({stored: File("tool", 0o755), "usr/bin/tool": Hardlink(stored)}))
+    root = host.apply(osImageURL=derive({OBJECT: File("tool", 0o755), "usr/bin/tool": Hardlink(OBJECT)}))
     assert (root / "usr/bin/tool").read_text() == "tool"
     assert names(root / "sysroot") == []
+
+
+def test_no_symlink_leads_out_of_the_image(host, derive, tmp_path):
+    outside = tmp_path / "outside"
+    write_files(outside, {"kept": "the host's"})
+    before = snapshot(outside)
+    links = {"usr/absolute": Symlink(str(outside)), "usr/relative": Symlink("../" * 30 + str(outside))}
+    root = host.apply(osImageURL=derive(
+        {**links, "usr/absolute/a": "x", "usr/relative/b": "x"},
+        {"usr/absolute/c": "x", "usr/relative/.wh.kept": "", "usr/absolute/.wh..wh..opq": ""},
+        {"usr/copy": Hardlink("usr/relative/c")}))
+    assert snapshot(outside) == before
+    assert (root / "usr/copy").read_text() == "x"
+    assert "hard link to no file" in host.refuse(
+        "ImageCorrupt", osImageURL=derive(links, {"usr/copy": Hardlink("usr/absolute/kept")}))
 
 
 def test_keeps_owners_modes_names_and_xattrs(host, derive):
@@ -126,8 +143,14 @@ def test_labels_the_tree_by_its_own_selinux_policy(host, derive, monkeypatch):
     pytest.param({"usr/link": Hardlink("../outside")}, '".."', id="link-dot-dot"),
     pytest.param({"usr/link": Hardlink("usr/absent")}, "hard link to no file", id="dangling-link"),
     pytest.param({"usr/.wh...": ""}, "whiteout of no name", id="whiteout-dot-dot"),
-    pytest.param({"usr/up": Symlink("/"), "usr/up/x": "x"}, "/usr/up", id="below-own-symlink"),
-    pytest.param({"home/x": "x"}, "/home", id="below-lower-symlink"),
+    pytest.param({"usr/file": "x", "usr/file/x": "x"}, "/usr/file", id="below-own-file"),
+    pytest.param({"etc/passwd/x": "x"}, "/etc/passwd", id="below-lower-file"),
+    pytest.param({"usr/loop": Symlink("loop"), "usr/loop/x": "x"}, "loop of symbolic links", id="loop"),
+    pytest.param({"usr/far": Symlink("d/" * 200), "usr/far/x": "x"}, "too long", id="deep-symlink"),
+    pytest.param({f"{OBJECT}-xattrs-link": "junk", OBJECT: "x"}, "no list of xattrs", id="xattrs-junk"),
+    pytest.param({f"{OBJECT}.xattrs": bytes(2 << 20), OBJECT: "x"}, "1 MiB", id="xattrs-large"),
+    pytest.param({f"{OBJECT}.xattrs": Symlink("/"), OBJECT: "x"}, "no file", id="xattrs-symlink"),
+    pytest.param({f"{OBJECT}.xattrs": Hardlink("etc/passwd"), OBJECT: "x"}, "no xattrs", id="xattrs-lower"),
     pytest.param({"d/" * 200 + "x": "x"}, "too long", id="deep"),
     pytest.param(b"no archive" * 100, "tar archive", id="not-tar"),
     pytest.param(make_tar({"usr/cut": bytes(5000)})[:2000], "tar archive", id="cut-short"),
