@@ -247,6 +247,49 @@ check_kernel(const McaExtensionTarget *target, const GPtrArray *offers, const ch
     return TRUE;
 }
 
+/* The index is depmod's work, which only the image's builder can do with the OS's own depmod. */
+static gboolean
+warn_of_modules(const McaExtensionTarget *target, const char *name, const char *release,
+                McaFindings *findings, GError **error)
+{
+    g_autofree char *modules = g_build_filename(MCA_EXTENSIONS_DIRECTORY, name, MCA_MODULES_DIRECTORY, NULL);
+    g_autofree char *index_path = g_build_filename(modules, release, "modules.dep.bin", NULL);
+    g_autoptr(GPtrArray) releases = mca_tree_list(target->extensions, modules, error);
+    g_autoptr(McaInode) index =
+        releases != NULL ? mca_tree_lookup(target->extensions, index_path, MCA_LOOKUP_METADATA, error) : NULL;
+    if (index == NULL)
+        return FALSE;
+    if (releases->len == 0 || index->type != MCA_INODE_ABSENT)
+        return TRUE;
+
+    if (g_ptr_array_find_with_equal_func(releases, release, g_str_equal, NULL))
+        mca_findings_warn(findings,
+                          "extension %s of stream %s adds kernel modules and no index, so modprobe will not "
+                          "find them; add what depmod writes to " MCA_MODULES_DIRECTORY "/%s in its tree",
+                          name, target->stream, release);
+    else
+        mca_findings_warn(findings,
+                          "extension %s of stream %s has kernel modules for %s, and none for the kernel %s; "
+                          "rebuild it for that kernel",
+                          name, target->stream, (char *)releases->pdata[0], release);
+    return TRUE;
+}
+
+static gboolean
+check_modules(const McaExtensionTarget *target, const McaOsSpec *spec, McaFindings *findings, GError **error)
+{
+    g_autofree char *kernel = mca_extension_trees_kernel(spec);
+    g_autofree char *top = kernel != NULL ? g_build_filename(MCA_EXTENSIONS_DIRECTORY, kernel, NULL) : NULL;
+    g_autoptr(GPtrArray) releases = kernel != NULL ? mca_bootable_list_kernels(target->extensions, top, error)
+                                                   : mca_bootable_list_kernels(target->os, "", error);
+    if (releases == NULL)
+        return FALSE;
+    for (char **name = spec->extensions; *name != NULL && releases->len > 0; name++)
+        if (!warn_of_modules(target, *name, releases->pdata[0], findings, error))
+            return FALSE;
+    return TRUE;
+}
+
 gboolean
 mca_extension_trees_check(const McaExtensionTarget *target, const McaOsSpec *spec, McaFindings *findings)
 {
@@ -258,5 +301,7 @@ mca_extension_trees_check(const McaExtensionTarget *target, const McaOsSpec *spe
     gboolean ok = TRUE;
     for (char **name = spec->extensions; *name != NULL; name++)
         ok &= check_extension(target, offers, *name, findings);
-    return check_kernel(target, offers, spec->kernel_type, findings) && ok;
+    if (!check_kernel(target, offers, spec->kernel_type, findings) || !ok)
+        return FALSE;
+    return check_modules(target, spec, findings, &error) || mca_findings_add_error(findings, error);
 }

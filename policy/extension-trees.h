@@ -23,7 +23,7 @@ char *mca_extension_trees_kernel(const McaOsSpec *spec);
 gboolean mca_extension_trees_wanted(const McaOsSpec *spec);
 
 /* Refuses each extension of @spec, and its kernel type, that @target cannot give. After success, their names
- * are names of directories in the image. */
+ * are names of directories in the image. Warns of kernel modules that modprobe would not find. */
 gboolean mca_extension_trees_check(const McaExtensionTarget *target, const McaOsSpec *spec,
                                    McaFindings *findings);
 

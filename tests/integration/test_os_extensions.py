@@ -101,6 +101,20 @@ def test_refuses_an_extension_that_would_replace_a_link_of_the_os(host, registry
     assert "/usr/local" in host.refuse("ExtensionMismatch", **stream.spec, extensions=["tool"])
 
 
+@pytest.mark.parametrize("files, kernel_type, warning", [
+    (["1.0.0/extra/zfs.ko"], "default", "modprobe will not find them"),
+    (["1.0.0/extra/zfs.ko", "1.0.0/modules.dep.bin"], "default", None),
+    (["1.0.0/extra/zfs.ko", "1.0.0/modules.dep.bin"], "realtime", "none for the kernel 1.0.0-realtime"),
+])
+def test_warns_of_kernel_modules_that_would_not_load(host, registry, manifests, files, kernel_type, warning):
+    trees = extension_tree("zfs", "1", {f"usr/lib/modules/{name}": "x" for name in files})
+    stream = push_offering(registry, trees | extension_tree("kernel-realtime", "1"))
+    planned = host.plan(**stream.spec, extensions=["zfs"], kernelType=kernel_type)
+    for result in planned, host.agent.apply(manifests):
+        said = "".join(each for each in result.json["warnings"] if "extension zfs of stream lab" in each)
+        assert (warning in said) if warning else (said == "")
+
+
 def test_lists_every_problem(host, registry):
     stream = push_offering(registry, extension_tree("ipsec", "2"))
     host.refuse("ExtensionMismatch", "ExtensionUnavailable", "KernelTypeUnavailable", **stream.spec,
