@@ -4,6 +4,6 @@
 
 #include "daemon/host/host.h"
 
-/* Adds to the findings of @plan if its result breaks the agent's settings, or takes away its program or
- * units. A @new_deployment must have them even if the host does not yet. */
+/* Adds to the findings of @plan if its result breaks the agent's settings, or keeps it from starting. In
+ * a @new_deployment it must start even if it does not on the host yet. */
 void mca_survival_check(McaHost *host, McaPlan *plan, gboolean new_deployment);
