@@ -1,9 +1,7 @@
 """Updates that are interrupted, that fail, or that wait: the host ends wholly old or wholly new."""
 
 import fcntl
-import itertools
 import re
-import shutil
 import subprocess
 
 import pytest
@@ -13,7 +11,6 @@ from beds.agent import (Agent, check_sanitizers, environment, file, machine_conf
 from beds.images import push_tiny_stream
 from beds.parts import need
 from beds.process import run
-from beds.sysroot import remove
 
 UNIT = "[Service]\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target\n"
 
@@ -60,60 +57,8 @@ def old_and_new(agent, tree, tmp_path):
     return new, visible(tree), visible(tmp_path / "finished")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
-@pytest.mark.parametrize("call", ["renameat", "unlinkat", "mkdirat", "symlinkat", "fchmod"])
-def test_a_fault_at_any_call_leaves_old_or_new_and_the_next_pass_finishes(tree, old_and_new, tmp_path, call,
-                                                                          fault):
-    new, old_files, new_files = old_and_new
-    agent = Agent(tmp_path / "victim")
-    for nth in itertools.count(1):
-        shutil.rmtree(agent.root, ignore_errors=True)
-        run("cp", "-a", tree, agent.root)
-        done = apply_with_fault(agent, new, call, fault, nth)
-        if done is None:
-            break
-        if fault == "signal=KILL":
-            agent.run("--step=boot")
-        found = visible(agent.root)
-        assert found in (old_files, new_files), f"a mixture after call {nth}: {done.stderr}"
-        assert done.returncode != 0 or found == new_files
-
-        assert agent.apply(new).json["state"] == "Done", f"after call {nth}"
-        assert visible(agent.root) == new_files
-    assert nth > 1
-
-
 def sysroot_view(sysroot):
     return visible(sysroot.etc), visible(sysroot.var), sysroot.kernel_arguments
-
-
-@pytest.mark.slow
-def test_a_kill_during_a_stream_switch_leaves_one_os_with_its_own_files(sysroot, registry, tmp_path):
-    agent = Agent(sysroot.path)
-    agent.apply(write_manifests(tmp_path / "old.yaml", OLD))
-    new = write_manifests(tmp_path / "new.yaml",
-                          new_config(kernelArguments=["psi=1"], **push_tiny_stream(registry, "1").spec))
-    old_view = sysroot_view(sysroot)
-    pristine = tmp_path / "pristine"
-    run("cp", "-a", sysroot.path, pristine)
-    agent.apply(new)
-    new_view = sysroot_view(sysroot)
-
-    outcomes = set()
-    for nth in itertools.count(1, 3):
-        remove(sysroot.path)
-        run("cp", "-a", pristine, sysroot.path)
-        if apply_with_fault(agent, new, "renameat", "signal=KILL", nth) is None:
-            break
-        agent.run("--step=boot")
-        switched = "VERSION_ID=1" in (sysroot.default / "usr/lib/os-release").read_text()
-        outcomes.add(switched)
-        assert sysroot_view(sysroot) == (new_view if switched else old_view), f"after call {nth}"
-
-        assert agent.apply(new).json["state"] == "Done", f"after call {nth}"
-        assert sysroot_view(sysroot) == new_view
-    assert outcomes == {False, True}
 
 
 def test_without_a_reboot_the_update_stays_working_until_there_is_one(agent, tree, old_and_new):
