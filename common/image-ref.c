@@ -8,12 +8,15 @@
 #define MAX_NAME_BYTES 255
 #define MAX_REFERENCE_BYTES 1024
 #define DEFAULT_HOST "docker.io"
+#define LAYOUT_PREFIX "oci:"
 
 #define HOST_LABEL "[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?"
 #define HOST_PATTERN "(" HOST_LABEL "(\\." HOST_LABEL ")*|\\[[0-9A-Fa-f:]+\\])(:[0-9]{1,5})?"
 #define PATH_COMPONENT "[a-z0-9]+((\\.|__?|-+)[a-z0-9]+)*"
 #define PATH_PATTERN PATH_COMPONENT "(/" PATH_COMPONENT ")*"
 #define TAG_PATTERN "[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}"
+#define LAYOUT_TAG_PATTERN "[A-Za-z0-9_][A-Za-z0-9_.:+/-]*"
+#define DIGEST_FAULT "the digest is malformed; after the @ write sha256: and 64 lower-case hex digits"
 
 static gboolean
 matches(const char *pattern, const char *text)
@@ -78,7 +81,7 @@ find_fault(const char *text, const McaImageRef *ref)
     if (strlen(text) > MAX_REFERENCE_BYTES || strlen(ref->host) + 1 + strlen(ref->path) > MAX_NAME_BYTES)
         return "it is too long; host and path may have " G_STRINGIFY(MAX_NAME_BYTES) " characters together";
     if (ref->digest != NULL && !mca_image_digest_is_valid(ref->digest))
-        return "the digest is malformed; after the @ write sha256: and 64 lower-case hex digits";
+        return DIGEST_FAULT;
     if (ref->tag != NULL && !matches(TAG_PATTERN, ref->tag))
         return "the tag is malformed; use at most 128 letters, digits, '_', '.' and '-'";
     if (!matches(HOST_PATTERN, ref->host))
@@ -87,6 +90,46 @@ find_fault(const char *text, const McaImageRef *ref)
         return "the path is malformed; write HOST/PATH:TAG or HOST/PATH@sha256:DIGEST, with lower-case "
                "letters and digits joined by '.', '_', '-' or '/' in PATH";
     return NULL;
+}
+
+/* oci:5000/os is on a host that is called oci. */
+static gboolean
+names_layout(const char *text)
+{
+    return g_str_has_prefix(text, LAYOUT_PREFIX) && !matches("[0-9]+/.*", text + strlen(LAYOUT_PREFIX));
+}
+
+static McaImageRef *
+split_layout(const char *text)
+{
+    McaImageRef *ref = g_new0(McaImageRef, 1);
+    ref->path = g_strdup(text + strlen(LAYOUT_PREFIX));
+    char *at = strrchr(ref->path, '@');
+    ref->digest = cut(at != NULL && strchr(at, '/') == NULL ? at : NULL);
+    ref->tag = cut(strchr(ref->path, ':'));
+    return ref;
+}
+
+static const char *
+find_layout_fault(const char *text, const McaImageRef *ref)
+{
+    if (strlen(text) > MAX_REFERENCE_BYTES)
+        return "it is too long; it may have " G_STRINGIFY(MAX_REFERENCE_BYTES) " characters";
+    if (!matches("/[^[:cntrl:]]*", ref->path))
+        return "the directory is no absolute path; write oci:/DIRECTORY or oci:/DIRECTORY:TAG";
+    if (ref->digest != NULL && !mca_image_digest_is_valid(ref->digest))
+        return DIGEST_FAULT;
+    if (ref->tag != NULL && !matches(LAYOUT_TAG_PATTERN, ref->tag))
+        return "the tag is malformed; use letters, digits and any of _.:+/-";
+    return NULL;
+}
+
+static void
+normalise_layout(McaImageRef *ref)
+{
+    /* Two leading slashes would be kept. */
+    g_autofree char *clean = g_canonicalize_filename(ref->path + strspn(ref->path, "/") - 1, NULL);
+    mca_string_set(&ref->path, clean);
 }
 
 static void
@@ -98,22 +141,35 @@ normalise(McaImageRef *ref)
         g_autofree char *official = g_strconcat("library/", ref->path, NULL);
         mca_string_set(&ref->path, official);
     }
-    if (ref->digest != NULL)
-        mca_string_set(&ref->tag, NULL);
-    else if (ref->tag == NULL)
+    if (ref->tag == NULL)
         ref->tag = g_strdup("latest");
 }
 
 McaImageRef *
 mca_image_ref_parse(const char *text, GError **error)
 {
-    g_autoptr(McaImageRef) ref = split(text);
-    const char *fault = find_fault(text, ref);
+    g_autoptr(McaImageRef) ref = names_layout(text) ? split_layout(text) : split(text);
+    const char *fault = mca_image_ref_is_layout(ref) ? find_layout_fault(text, ref) : find_fault(text, ref);
     if (fault != NULL)
         return mca_null(mca_fail(error, MCA_ERROR_INVALID_IMAGE_REFERENCE,
                                  "\"%.*s\" is not an image reference: %s", MAX_REFERENCE_BYTES, text, fault));
-    normalise(ref);
+
+    if (mca_image_ref_is_layout(ref))
+        normalise_layout(ref);
+    else
+        normalise(ref);
+    if (ref->digest != NULL)
+        mca_string_set(&ref->tag, NULL);
     return g_steal_pointer(&ref);
+}
+
+McaImageRef *
+mca_image_ref_copy(const McaImageRef *ref)
+{
+    McaImageRef *copy = g_new(McaImageRef, 1);
+    *copy =
+        (McaImageRef){g_strdup(ref->host), g_strdup(ref->path), g_strdup(ref->tag), g_strdup(ref->digest)};
+    return copy;
 }
 
 void
@@ -127,11 +183,64 @@ mca_image_ref_free(McaImageRef *ref)
 }
 
 char *
+mca_image_ref_get_repository(const McaImageRef *ref)
+{
+    if (mca_image_ref_is_layout(ref))
+        return g_strconcat(LAYOUT_PREFIX, ref->path, NULL);
+    return g_strconcat(ref->host, "/", ref->path, NULL);
+}
+
+char *
 mca_image_ref_to_string(const McaImageRef *ref)
 {
+    g_autofree char *repository = mca_image_ref_get_repository(ref);
     if (ref->digest != NULL)
-        return g_strdup_printf("%s/%s@%s", ref->host, ref->path, ref->digest);
-    return g_strdup_printf("%s/%s:%s", ref->host, ref->path, ref->tag);
+        return g_strconcat(repository, "@", ref->digest, NULL);
+    return g_strconcat(repository, ref->tag != NULL ? ":" : NULL, ref->tag, NULL);
+}
+
+char *
+mca_image_scope_normalise(const char *scope)
+{
+    char *normal = g_strdup(scope);
+    for (char *at = normal; *at != '\0' && *at != '/'; at++)
+        *at = g_ascii_tolower(*at);
+    return normal;
+}
+
+static void
+add_with_parents(GPtrArray *scopes, const char *path)
+{
+    g_autofree char *name = g_strconcat(path, "/", NULL);
+    for (char *slash; (slash = strrchr(name, '/')) != NULL && slash != name;) {
+        *slash = '\0';
+        g_ptr_array_add(scopes, mca_image_scope_normalise(name));
+    }
+}
+
+static void
+add_registry_scopes(GPtrArray *scopes, const McaImageRef *ref)
+{
+    g_autofree char *whole = mca_image_ref_to_string(ref);
+    g_autofree char *repository = mca_image_ref_get_repository(ref);
+    g_autofree char *domain = g_ascii_strdown(ref->host, (gssize)strcspn(ref->host, ":"));
+
+    g_ptr_array_add(scopes, mca_image_scope_normalise(whole));
+    add_with_parents(scopes, repository);
+    for (const char *dot = strchr(domain, '.'); dot != NULL; dot = strchr(dot + 1, '.'))
+        g_ptr_array_add(scopes, g_strconcat("*", dot, NULL));
+}
+
+GPtrArray *
+mca_image_ref_list_scopes(const McaImageRef *ref)
+{
+    GPtrArray *scopes = g_ptr_array_new_with_free_func(g_free);
+    if (mca_image_ref_is_layout(ref))
+        add_with_parents(scopes, ref->path);
+    else
+        add_registry_scopes(scopes, ref);
+    g_ptr_array_add(scopes, g_strdup(""));
+    return scopes;
 }
 
 gboolean
@@ -148,16 +257,18 @@ mca_image_ref_same(const char *a, const char *b)
         return FALSE;
     if (one->digest != NULL || other->digest != NULL)
         return g_strcmp0(one->digest, other->digest) == 0;
-    return g_ascii_strcasecmp(one->host, other->host) == 0 && g_str_equal(one->path, other->path) &&
-           g_str_equal(one->tag, other->tag);
+    if (mca_image_ref_is_layout(one) != mca_image_ref_is_layout(other))
+        return FALSE;
+    return (mca_image_ref_is_layout(one) || g_ascii_strcasecmp(one->host, other->host) == 0) &&
+           g_str_equal(one->path, other->path) && g_strcmp0(one->tag, other->tag) == 0;
 }
 
 char *
 mca_image_ref_from_ostree(const char *text)
 {
-    g_autoptr(GRegex) form = g_regex_new("\\Aostree-(?:unverified-registry|remote-registry:[^:]+|"
+    g_autoptr(GRegex) form = g_regex_new("\\Aostree-(?:(?:unverified-registry|remote-registry:[^:]+):|"
                                          "(?:unverified-image|image-signed|remote-image:[^:]+):"
-                                         "(?:registry|docker(?=://))):(?://)?(.+)",
+                                         "(?:registry:|docker:(?=//)|(?=oci:/)))(?://)?(.+)",
                                          G_REGEX_RAW, 0, NULL);
     g_autoptr(GMatchInfo) match = NULL;
     return g_regex_match(form, text, 0, &match) ? g_match_info_fetch(match, 1) : NULL;

@@ -3,9 +3,9 @@
 #include "common/digest.h"
 #include "common/error.h"
 #include "common/image-ref.h"
-#include "common/json.h"
 
 #define STREAM_LABEL "io.openshift.os.streamclass"
+#define TAG_ANNOTATION "org.opencontainers.image.ref.name"
 
 char *
 mca_oci_digest_of(GBytes *document)
@@ -28,16 +28,15 @@ architecture_of(const char *machine)
     return machine;
 }
 
-static void
-blob_free(gpointer data)
+void
+mca_oci_blob_free(McaOciBlob *blob)
 {
-    McaOciBlob *blob = data;
     g_free(blob->digest);
     g_free(blob);
 }
 
-static McaOciBlob *
-read_descriptor(const json_t *descriptor, const char *what, GError **error)
+McaOciBlob *
+mca_oci_descriptor_read(const json_t *descriptor, const char *what, GError **error)
 {
     const char *digest = mca_json_get_string(descriptor, "digest");
     const json_t *size = mca_json_get(descriptor, "size");
@@ -75,13 +74,13 @@ choose_platform(const json_t *entries, const char *architecture, GError **error)
         if (os == NULL || its == NULL)
             last_resort = last_resort != NULL ? last_resort : entry;
         else if (g_str_equal(os, "linux") && g_str_equal(its, architecture) && is_baseline(variant))
-            return read_descriptor(entry, "this platform", error);
+            return mca_oci_descriptor_read(entry, "this platform", error);
         else
             g_string_append_printf(offered, "%s%s/%s%s%s", offered->len > 0 ? ", " : "", os, its,
                                    variant != NULL ? "/" : "", variant != NULL ? variant : "");
     }
     if (last_resort != NULL)
-        return read_descriptor(last_resort, "its entry without a platform", error);
+        return mca_oci_descriptor_read(last_resort, "its entry without a platform", error);
     return mca_null(mca_fail(error, MCA_ERROR_IMAGE_NOT_BOOTABLE,
                              "it is built for %.500s, and this host is linux/%s; name an image for this host",
                              offered->len > 0 ? offered->str : "no platform", architecture));
@@ -98,7 +97,7 @@ read_layers(McaOciManifest *manifest, const json_t *layers, GError **error)
     size_t i;
     json_t *descriptor;
     json_array_foreach (layers, i, descriptor) {
-        McaOciBlob *layer = read_descriptor(descriptor, "a layer", error);
+        McaOciBlob *layer = mca_oci_descriptor_read(descriptor, "a layer", error);
         if (layer == NULL)
             return FALSE;
         g_ptr_array_add(manifest->layers, layer);
@@ -132,13 +131,13 @@ mca_oci_manifest_parse(GBytes *bytes, const char *machine, GError **error)
                                  "Docker's schema 2"));
 
     g_autoptr(McaOciManifest) manifest = g_new0(McaOciManifest, 1);
-    manifest->layers = g_ptr_array_new_with_free_func(blob_free);
+    manifest->layers = g_ptr_array_new_with_free_func((GDestroyNotify)mca_oci_blob_free);
     if (entries != NULL) {
         manifest->for_platform = choose_platform(entries, architecture_of(machine), error);
         return manifest->for_platform != NULL ? g_steal_pointer(&manifest) : NULL;
     }
 
-    manifest->config = read_descriptor(mca_json_get(root, "config"), "the config", error);
+    manifest->config = mca_oci_descriptor_read(mca_json_get(root, "config"), "the config", error);
     if (manifest->config == NULL || !read_layers(manifest, layers, error))
         return NULL;
     return g_steal_pointer(&manifest);
@@ -147,10 +146,43 @@ mca_oci_manifest_parse(GBytes *bytes, const char *machine, GError **error)
 void
 mca_oci_manifest_free(McaOciManifest *manifest)
 {
-    g_clear_pointer(&manifest->for_platform, blob_free);
-    g_clear_pointer(&manifest->config, blob_free);
+    g_clear_pointer(&manifest->for_platform, mca_oci_blob_free);
+    g_clear_pointer(&manifest->config, mca_oci_blob_free);
     g_ptr_array_unref(manifest->layers);
     g_free(manifest);
+}
+
+gboolean
+mca_oci_layout_find(GBytes *index, const char *tag, McaOciBlob **entry, char **offered, GError **error)
+{
+    g_autoptr(json_t) root = load(index, "index.json", error);
+    if (root == NULL)
+        return FALSE;
+
+    g_autoptr(GString) images = g_string_new(NULL);
+    const json_t *found = NULL;
+    gboolean ambiguous = FALSE;
+    size_t i;
+    json_t *descriptor;
+    json_array_foreach (mca_json_get(root, "manifests"), i, descriptor) {
+        const char *name =
+            json_string_value(json_object_get(mca_json_get(descriptor, "annotations"), TAG_ANNOTATION));
+        gboolean is_signature =
+            name != NULL && g_str_has_prefix(name, "sha256-") && g_str_has_suffix(name, ".sig");
+        if (!is_signature)
+            g_string_append_printf(images, "%s%s", images->len > 0 ? ", " : "",
+                                   name != NULL ? name : "(no tag)");
+        if (tag != NULL ? g_strcmp0(name, tag) != 0 : is_signature)
+            continue;
+        if (found == NULL)
+            found = descriptor;
+        ambiguous |= !json_equal(mca_json_get(found, "digest"), mca_json_get(descriptor, "digest"));
+    }
+
+    if (found != NULL && !ambiguous)
+        return (*entry = mca_oci_descriptor_read(found, "the image", error)) != NULL;
+    *offered = g_strdup_printf("%.500s", images->len > 0 ? images->str : "no image");
+    return TRUE;
 }
 
 static char *

@@ -2,9 +2,8 @@
  * MCA_ERROR_IMAGE_CORRUPT, and those for another platform with MCA_ERROR_IMAGE_NOT_BOOTABLE. */
 #pragma once
 
+#include "common/json.h"
 #include "common/limits.h"
-
-#include <glib.h>
 
 #define MCA_MAX_IMAGE_DOCUMENT_BYTES (4 * MCA_MIB) /* an index, a manifest or a config */
 #define MCA_MAX_IMAGE_LAYERS 1000
@@ -27,6 +26,15 @@ typedef struct {
     GHashTable *labels; /* name to value, of all that are strings */
 } McaOciConfig;
 
+/* @what is for the message. */
+McaOciBlob *mca_oci_descriptor_read(const json_t *descriptor, const char *what, GError **error);
+void mca_oci_blob_free(McaOciBlob *blob);
+
+/* The entry of a layout's @index that has @tag, or with NULL its only image. Leaves *@entry NULL if there is
+ * none, and then says in *@offered what there is. */
+gboolean mca_oci_layout_find(GBytes *index, const char *tag, McaOciBlob **entry, char **offered,
+                             GError **error);
+
 /* The name of @document: "sha256:" and its hash. */
 char *mca_oci_digest_of(GBytes *document);
 
@@ -37,5 +45,6 @@ void mca_oci_manifest_free(McaOciManifest *manifest);
 McaOciConfig *mca_oci_config_parse(GBytes *bytes, const char *machine, GError **error);
 void mca_oci_config_free(McaOciConfig *config);
 
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaOciBlob, mca_oci_blob_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaOciManifest, mca_oci_manifest_free)
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaOciConfig, mca_oci_config_free)

@@ -12,6 +12,10 @@ typedef struct {
     McaStore *store;
     McaRegistryClient *client;
     McaImage *image;
+    const char *reference;
+    McaProgress progress;
+    guint64 done_bytes;
+    guint64 total_bytes;
 } Pull;
 
 static const char *
@@ -62,8 +66,33 @@ save_document(gpointer data, const char *kind, const char *digest, GBytes *bytes
     return commit != NULL && mca_store_publish(pull->store, name, commit, error);
 }
 
+static void
+report_progress(gpointer data, gsize arrived_bytes)
+{
+    Pull *pull = data;
+    pull->done_bytes += arrived_bytes;
+    if (pull->progress.report != NULL)
+        pull->progress.report(pull->progress.data, pull->reference, pull->done_bytes, pull->total_bytes);
+}
+
+static gboolean
+measure_missing(Pull *pull, const GPtrArray *layers, GError **error)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    MCA_FOREACH (const McaOciBlob, layer, layers) {
+        g_autofree char *commit = NULL;
+        if (!mca_store_lookup(pull->store, note_ref(pull, "layer", layer->digest), &commit, error))
+            return FALSE;
+        if (commit == NULL && g_hash_table_add(seen, layer->digest))
+            pull->total_bytes += layer->size;
+    }
+    if (pull->total_bytes > 0)
+        report_progress(pull, 0);
+    return TRUE;
+}
+
 static char *
-get_layer(const Pull *pull, const McaOciBlob *layer, GError **error)
+get_layer(Pull *pull, const McaOciBlob *layer, GError **error)
 {
     const char *name = note_ref(pull, "layer", layer->digest);
     g_autofree char *commit = NULL;
@@ -73,6 +102,7 @@ get_layer(const Pull *pull, const McaOciBlob *layer, GError **error)
     g_autoptr(McaDownload) download = mca_registry_client_download(pull->client, layer, error);
     if (download == NULL)
         return NULL;
+    mca_download_watch(download, report_progress, pull);
     commit = mca_layer_import(pull->store, download, error);
     if (commit == NULL || !mca_store_publish(pull->store, name, commit, error) ||
         !mca_store_flush(pull->store, error))
@@ -85,7 +115,7 @@ merge_layers(Pull *pull, const McaOciManifest *manifest, GError **error)
 {
     McaImage *image = pull->image;
     image->root = mca_store_new_tree(pull->store, error);
-    if (image->root == NULL)
+    if (image->root == NULL || !measure_missing(pull, manifest->layers, error))
         return FALSE;
 
     for (guint i = 0; i < manifest->layers->len; i++) {
@@ -101,7 +131,8 @@ mca_pull(const McaPuller *puller, const char *reference, const char *tag_digest,
 {
     g_autoptr(McaImage) image = g_new0(McaImage, 1);
     image->refs = g_ptr_array_new_with_free_func(g_free);
-    Pull pull = {.store = puller->store, .image = image};
+    Pull pull = {
+        .store = puller->store, .image = image, .reference = reference, .progress = puller->progress};
     const McaImageQuery query = {
         .reference = reference,
         .tag_digest = tag_digest,

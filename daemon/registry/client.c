@@ -1,135 +1,115 @@
 #include "daemon/registry/client.h"
 
+#include "common/collections.h"
 #include "common/digest.h"
 #include "common/error.h"
-#include "common/json.h"
-#include "daemon/registry/auth.h"
+#include "daemon/registry/endpoint.h"
+#include "daemon/registry/oci-layout.h"
+#include "daemon/registry/remote.h"
 
 #include <string.h>
 
-#define MAX_ERROR_BODY_BYTES MCA_MIB
-#define CORRUPT_CURE "push the image again, or repair the registry or the proxy before it"
-#define MANIFEST_TYPES                                                                                       \
-    "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, "                  \
-    "application/vnd.docker.distribution.manifest.v2+json, "                                                 \
-    "application/vnd.docker.distribution.manifest.list.v2+json"
+#define CORRUPT_CURE "push or copy the image again, or repair the registry or the proxy before it"
 
 struct McaRegistryClient {
-    McaEndpoint *endpoint;
-    McaHttp *http;
-    const char *scheme; /* NULL until the registry has answered on one */
-    char *authorization;
+    GPtrArray *sources;      /* McaImageSource, in the order in which they are tried */
+    gboolean first_answered; /* the first of them has served this image */
+    McaImageRef *name;
 };
 
 struct McaDownload {
     const McaOciBlob *blob;
-    McaHttpReply *reply;
+    McaImageSource *source;
     McaDigest *digest;
     guint64 received;
     char *hash; /* once the body has ended */
+    McaDownloadWatch watch;
+    gpointer watch_data;
 };
+
+/* Returns what @source has for @request, or NULL. */
+typedef gpointer (*Attempt)(McaImageSource *source, gconstpointer request, GError **error);
+
+static void
+source_free(gpointer data)
+{
+    McaImageSource *source = data;
+    source->class->free(source);
+}
+
+static gboolean
+add_sources(McaRegistryClient *client, const McaImageRef *ref, McaTree *host, GError **error)
+{
+    if (mca_image_ref_is_layout(ref)) {
+        McaImageSource *layout = mca_oci_layout_open(ref, host, error);
+        if (layout != NULL)
+            g_ptr_array_add(client->sources, layout);
+        return layout != NULL;
+    }
+
+    g_autoptr(GPtrArray) endpoints = mca_endpoints_list(ref, host, error);
+    if (endpoints == NULL)
+        return FALSE;
+    MCA_FOREACH (const McaEndpoint, endpoint, endpoints)
+        g_ptr_array_add(client->sources, mca_remote_new(endpoint, host));
+    return TRUE;
+}
 
 McaRegistryClient *
 mca_registry_client_new(const McaImageRef *ref, McaTree *host, GError **error)
 {
-    McaEndpoint *endpoint = mca_endpoint_resolve(ref, host, error);
-    if (endpoint == NULL)
+    g_autoptr(McaRegistryClient) client = g_new0(McaRegistryClient, 1);
+    client->sources = g_ptr_array_new_with_free_func(source_free);
+    if (!add_sources(client, ref, host, error))
         return NULL;
 
-    McaRegistryClient *client = g_new0(McaRegistryClient, 1);
-    client->endpoint = endpoint;
-    client->http = mca_http_new();
-    client->scheme = endpoint->insecure ? NULL : "https";
-    return client;
+    const McaImageSource *first = client->sources->pdata[0];
+    client->name = mca_image_ref_copy(mca_image_ref_is_layout(ref) ? first->ref : ref);
+    return g_steal_pointer(&client);
 }
 
 void
 mca_registry_client_free(McaRegistryClient *client)
 {
-    mca_endpoint_free(client->endpoint);
-    mca_http_free(client->http);
-    g_free(client->authorization);
+    g_ptr_array_unref(client->sources);
+    g_clear_pointer(&client->name, mca_image_ref_free);
     g_free(client);
 }
 
-static McaHttpReply *
-send_on(McaRegistryClient *client, const char *scheme, const char *resource, GError **error)
+const McaImageRef *
+mca_registry_client_get_name(const McaRegistryClient *client)
 {
-    const McaImageRef *ref = client->endpoint->ref;
-    const char *host = g_str_equal(ref->host, "docker.io") ? "registry-1.docker.io" : ref->host;
-    g_autofree char *url = g_strdup_printf("%s://%s/v2/%s/%s", scheme, host, ref->path, resource);
-    const McaHttpRequest request = {
-        .url = url,
-        .accept = g_str_has_prefix(resource, "manifests/") ? MANIFEST_TYPES : NULL,
-        .authorization = client->authorization,
-        .insecure = client->endpoint->insecure,
-    };
-
-    McaHttpReply *reply = mca_http_get(client->http, &request, error);
-    if (reply == NULL)
-        return mca_null(mca_prefix_error(error, "%s://%s", scheme, host));
-    client->scheme = scheme;
-    return reply;
+    return client->name;
 }
 
-static McaHttpReply *
-send_request(McaRegistryClient *client, const char *resource, GError **error)
+/* The source that answers moves to the front, so that a dead mirror is waited for only once. */
+static gpointer
+try_each(McaRegistryClient *client, Attempt attempt, gconstpointer request, GError **error)
 {
-    if (client->scheme != NULL)
-        return send_on(client, client->scheme, resource, error);
+    g_autoptr(GString) causes = g_string_new(NULL);
+    McaError code = MCA_ERROR_IMAGE_PULL_FAILED;
 
-    g_autoptr(GError) with_tls = NULL;
-    g_autoptr(GError) without = NULL;
-    McaHttpReply *reply = send_on(client, "https", resource, &with_tls);
-    if (reply == NULL)
-        reply = send_on(client, "http", resource, &without);
-    if (reply == NULL)
-        mca_fail(error, MCA_ERROR_IMAGE_PULL_FAILED, "%s (and before that, %s)", without->message,
-                 with_tls->message);
-    return reply;
-}
+    for (guint i = 0; i < client->sources->len; i++) {
+        McaImageSource *source = client->sources->pdata[i];
+        g_autoptr(GError) cause = NULL;
+        gpointer answer = attempt(source, request, &cause);
+        if (answer != NULL) {
+            if (i > 0)
+                g_message("%s; going on with %s", causes->str, source->ref->host);
+            g_ptr_array_insert(client->sources, 0, g_ptr_array_steal_index(client->sources, i));
+            client->first_answered = TRUE;
+            return answer;
+        }
 
-static const char *
-cure_for_status(guint status)
-{
-    if (status == 404)
-        return "check the image's name, and that it has been pushed";
-    if (status == 401 || status == 403)
-        return "check the image's name, and that anyone may pull it";
-    return "check the registry";
-}
-
-static gboolean
-fail_status(McaHttpReply *reply, const char *resource, GError **error)
-{
-    guint status = mca_http_reply_status(reply);
-    g_autoptr(GBytes) body = mca_http_reply_read_all(reply, MAX_ERROR_BODY_BYTES, NULL);
-    g_autoptr(json_t) answer = body != NULL ? mca_json_load(body, NULL) : NULL;
-    const char *message = mca_json_get_string(json_array_get(mca_json_get(answer, "errors"), 0), "message");
-
-    return mca_fail(error, MCA_ERROR_IMAGE_PULL_FAILED,
-                    "the registry answers HTTP status %u for %s (%.200s); %s", status, resource,
-                    message != NULL ? message : "no reason given", cure_for_status(status));
-}
-
-/* Any request may earn one new token, since a token can expire during a long pull. */
-static McaHttpReply *
-get(McaRegistryClient *client, const char *kind, const char *name, GError **error)
-{
-    g_autofree char *resource = g_strconcat(kind, "/", name, NULL);
-    g_autoptr(McaHttpReply) reply = send_request(client, resource, error);
-
-    if (reply != NULL && mca_http_reply_status(reply) == 401) {
-        g_autofree char *challenges = g_strdup(mca_http_reply_challenges(reply));
-        g_clear_pointer(&reply, mca_http_reply_free);
-        g_free(client->authorization);
-        client->authorization = mca_auth_answer(client->http, client->endpoint, challenges, error);
-        if (client->authorization != NULL)
-            reply = send_request(client, resource, error);
+        g_autofree char *repository = mca_image_ref_get_repository(source->ref);
+        if (client->sources->len > 1)
+            g_string_append_printf(causes, "%s[%s: %s]", i > 0 ? " " : "", repository, cause->message);
+        else
+            g_string_append(causes, cause->message);
+        if (g_error_matches(cause, MCA_ERROR, MCA_ERROR_IMAGE_CORRUPT))
+            code = MCA_ERROR_IMAGE_CORRUPT;
     }
-    if (reply != NULL && mca_http_reply_status(reply) != 200)
-        return mca_null(fail_status(reply, resource, error));
-    return g_steal_pointer(&reply);
+    return mca_null(mca_fail(error, code, "%s", causes->str));
 }
 
 static char *
@@ -144,22 +124,50 @@ check_hash(const char *digest, const char *hash, GError **error)
     if (g_str_equal(digest + strcspn(digest, ":") + 1, hash))
         return TRUE;
     return mca_fail(error, MCA_ERROR_IMAGE_CORRUPT,
-                    "what the registry sent does not match the digest %s; " CORRUPT_CURE, digest);
+                    "what was read does not match the digest %s; " CORRUPT_CURE, digest);
+}
+
+static gpointer
+attempt_manifest(McaImageSource *source, gconstpointer wanted, GError **error)
+{
+    g_autofree char *digest = g_strdup(wanted != NULL ? wanted : source->ref->digest);
+    g_autoptr(GBytes) bytes = source->class->get_manifest(source, source->ref->tag, &digest, NULL, error);
+    if (bytes == NULL || digest == NULL)
+        return g_steal_pointer(&bytes);
+
+    g_autofree char *algorithm = algorithm_of(digest);
+    g_autofree char *hash = mca_digest_bytes(algorithm, bytes);
+    return check_hash(digest, hash, error) ? g_steal_pointer(&bytes) : NULL;
 }
 
 GBytes *
-mca_registry_client_get_manifest(McaRegistryClient *client, const char *tag_or_digest, GError **error)
+mca_registry_client_get_manifest(McaRegistryClient *client, const char *digest, GError **error)
 {
-    g_autoptr(McaHttpReply) reply = get(client, "manifests", tag_or_digest, error);
-    if (reply == NULL)
-        return NULL;
-    g_autoptr(GBytes) bytes = mca_http_reply_read_all(reply, MCA_MAX_IMAGE_DOCUMENT_BYTES, error);
-    if (bytes == NULL || !mca_image_digest_is_valid(tag_or_digest))
-        return g_steal_pointer(&bytes);
+    return try_each(client, attempt_manifest, digest, error);
+}
 
-    g_autofree char *algorithm = algorithm_of(tag_or_digest);
-    g_autofree char *hash = mca_digest_bytes(algorithm, bytes);
-    return check_hash(tag_or_digest, hash, error) ? g_steal_pointer(&bytes) : NULL;
+const McaImageRef *
+mca_registry_client_locate(McaRegistryClient *client, const char *digest, GError **error)
+{
+    if (!client->first_answered) {
+        g_autoptr(GBytes) manifest = mca_registry_client_get_manifest(client, digest, error);
+        if (manifest == NULL)
+            return NULL;
+    }
+    return ((McaImageSource *)client->sources->pdata[0])->ref;
+}
+
+gboolean
+mca_registry_client_get_attachment(McaRegistryClient *client, const char *tag, GBytes **manifest,
+                                   GError **error)
+{
+    McaImageSource *source = client->sources->pdata[0];
+    g_autoptr(GError) cause = NULL;
+    g_autofree char *digest = NULL;
+    gboolean absent = FALSE;
+
+    *manifest = source->class->get_manifest(source, tag, &digest, &absent, &cause);
+    return *manifest != NULL || absent || mca_fail(error, MCA_ERROR_IMAGE_PULL_FAILED, "%s", cause->message);
 }
 
 GBytes *
@@ -180,17 +188,23 @@ mca_registry_client_get_blob(McaRegistryClient *client, const McaOciBlob *blob, 
     return size == 0 ? g_byte_array_free_to_bytes(g_steal_pointer(&bytes)) : NULL;
 }
 
+static gpointer
+attempt_blob(McaImageSource *source, gconstpointer blob, GError **error)
+{
+    return source->class->open_blob(source, blob, error) ? source : NULL;
+}
+
 McaDownload *
 mca_registry_client_download(McaRegistryClient *client, const McaOciBlob *blob, GError **error)
 {
-    McaHttpReply *reply = get(client, "blobs", blob->digest, error);
-    if (reply == NULL)
+    McaImageSource *source = try_each(client, attempt_blob, blob, error);
+    if (source == NULL)
         return NULL;
 
     g_autofree char *algorithm = algorithm_of(blob->digest);
     McaDownload *download = g_new0(McaDownload, 1);
     download->blob = blob;
-    download->reply = reply;
+    download->source = source;
     download->digest = mca_digest_new(algorithm);
     return download;
 }
@@ -198,30 +212,38 @@ mca_registry_client_download(McaRegistryClient *client, const McaOciBlob *blob, 
 void
 mca_download_free(McaDownload *download)
 {
-    mca_http_reply_free(download->reply);
+    download->source->class->close_blob(download->source);
     mca_digest_free(download->digest);
     g_free(download->hash);
     g_free(download);
+}
+
+void
+mca_download_watch(McaDownload *download, McaDownloadWatch watch, gpointer data)
+{
+    download->watch = watch;
+    download->watch_data = data;
 }
 
 gssize
 mca_download_read(McaDownload *download, const void **data, GError **error)
 {
     const McaOciBlob *blob = download->blob;
-    gssize size = mca_http_reply_read(download->reply, data, error);
+    gssize size = download->source->class->read_blob(download->source, data, error);
     if (size < 0)
         return -1;
 
     download->received += (guint64)size;
     if (size > 0 ? download->received > blob->size : download->received != blob->size) {
         mca_fail(error, MCA_ERROR_IMAGE_CORRUPT,
-                 "the registry sent %s than the %" G_GUINT64_FORMAT
-                 " bytes that %s should have; " CORRUPT_CURE,
+                 "there are %s than the %" G_GUINT64_FORMAT " bytes that %s should have; " CORRUPT_CURE,
                  download->received > blob->size ? "more" : "fewer", blob->size, blob->digest);
         return -1;
     }
     if (size > 0) {
         mca_digest_update(download->digest, *data, (gsize)size);
+        if (download->watch != NULL)
+            download->watch(download->watch_data, (gsize)size);
         return size;
     }
 

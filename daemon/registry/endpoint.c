@@ -42,48 +42,80 @@ read_settings(McaTree *host, GError **error)
     return g_steal_pointer(&registries);
 }
 
-static gboolean
-check_allowed(const McaRegistries *registries, const char *name, GError **error)
+static void
+endpoint_free(gpointer data)
 {
-    const McaRegistry *table = mca_registries_match(registries, name);
-    if (table == NULL || !table->blocked)
-        return TRUE;
-    return mca_fail(error, MCA_ERROR_IMAGE_PULL_FAILED,
-                    "%s is blocked in " MCA_REGISTRIES_CONF
-                    " or a drop-in%s; unblock it, or name the image in "
-                    "another registry",
-                    table->prefix, table->mirrors->len > 0 ? ", and mirrors are not supported" : "");
+    McaEndpoint *endpoint = data;
+    mca_image_ref_free(endpoint->ref);
+    g_free(endpoint);
 }
 
-McaEndpoint *
-mca_endpoint_resolve(const McaImageRef *ref, McaTree *host, GError **error)
+static McaImageRef *
+parse_located(const char *located, const char *location, GError **error)
+{
+    g_autoptr(McaImageRef) ref = mca_image_ref_parse(located, NULL);
+    /* A location that is no host would be taken for a path at docker.io. */
+    if (ref == NULL || mca_image_ref_is_layout(ref) || strstr(located, ref->host) == NULL)
+        return mca_null(mca_fail(error, MCA_ERROR_IMAGE_PULL_FAILED,
+                                 "a location in " MCA_REGISTRIES_CONF
+                                 " or a drop-in makes it %.300s, which is no "
+                                 "image in a registry; write HOST[:PORT][/PATH] for %.300s",
+                                 located, location));
+    return g_steal_pointer(&ref);
+}
+
+static gboolean
+is_blocked(const McaRegistries *registries, const char *name)
+{
+    const McaRegistry *table = mca_registries_match(registries, name);
+    return table != NULL && table->blocked;
+}
+
+/* Adds @name as @mirror has it, unless that is blocked. */
+static gboolean
+add_endpoint(GPtrArray *endpoints, const McaRegistries *registries, const McaRegistry *table,
+             const McaMirror *mirror, const char *name, GError **error)
+{
+    g_autofree char *located = mca_registry_rewrite(table, mirror->location, name);
+    if (is_blocked(registries, located))
+        return TRUE;
+    McaImageRef *ref = parse_located(located, mirror->location, error);
+    if (ref == NULL)
+        return FALSE;
+
+    McaEndpoint *endpoint = g_new0(McaEndpoint, 1);
+    *endpoint = (McaEndpoint){ref, mirror->insecure};
+    g_ptr_array_add(endpoints, endpoint);
+    return TRUE;
+}
+
+GPtrArray *
+mca_endpoints_list(const McaImageRef *ref, McaTree *host, GError **error)
 {
     g_autoptr(McaRegistries) registries = read_settings(host, error);
     if (registries == NULL)
         return NULL;
 
     g_autofree char *name = mca_image_ref_to_string(ref);
+    const McaRegistry unlisted = {.prefix = ref->host, .location = ref->host, .mirrors = &(GPtrArray){0}};
     const McaRegistry *table = mca_registries_match(registries, name);
-    g_autofree char *located =
-        table != NULL ? mca_registry_rewrite(table, table->location, name) : g_strdup(name);
-    if (!check_allowed(registries, name, error) || !check_allowed(registries, located, error))
+    if (table == NULL)
+        table = &unlisted;
+
+    g_autoptr(GPtrArray) endpoints = g_ptr_array_new_with_free_func(endpoint_free);
+    McaMirrorUse other_use = ref->digest != NULL ? MCA_MIRROR_FOR_TAGS : MCA_MIRROR_FOR_DIGESTS;
+    MCA_FOREACH (const McaMirror, mirror, table->mirrors)
+        if (mirror->use != other_use && !add_endpoint(endpoints, registries, table, mirror, name, error))
+            return NULL;
+    const McaMirror own = {.location = table->location, .insecure = table->insecure};
+    if (!table->blocked && !add_endpoint(endpoints, registries, table, &own, name, error))
         return NULL;
 
-    g_autoptr(GError) cause = NULL;
-    McaImageRef *rewritten = mca_image_ref_parse(located, &cause);
-    if (rewritten == NULL)
+    if (endpoints->len == 0)
         return mca_null(mca_fail(error, MCA_ERROR_IMAGE_PULL_FAILED,
-                                 "its location in " MCA_REGISTRIES_CONF ": %s", cause->message));
-
-    McaEndpoint *endpoint = g_new0(McaEndpoint, 1);
-    endpoint->ref = rewritten;
-    endpoint->insecure = table != NULL && table->insecure;
-    return endpoint;
-}
-
-void
-mca_endpoint_free(McaEndpoint *endpoint)
-{
-    mca_image_ref_free(endpoint->ref);
-    g_free(endpoint);
+                                 "%s is blocked in " MCA_REGISTRIES_CONF
+                                 " or a drop-in, and has no mirror for a pull "
+                                 "by %s; unblock it, add a mirror, or name the image in another registry",
+                                 table->location, ref->digest != NULL ? "digest" : "tag"));
+    return g_steal_pointer(&endpoints);
 }

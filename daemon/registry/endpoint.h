@@ -9,8 +9,6 @@ typedef struct {
     gboolean insecure;
 } McaEndpoint;
 
-/* Fails with MCA_ERROR_IMAGE_PULL_FAILED if the settings in @host are invalid, or block @ref. */
-McaEndpoint *mca_endpoint_resolve(const McaImageRef *ref, McaTree *host, GError **error);
-void mca_endpoint_free(McaEndpoint *endpoint);
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaEndpoint, mca_endpoint_free)
+/* The McaEndpoint to try, in order: the mirrors that serve this kind of reference, then the registry itself.
+ * Fails with MCA_ERROR_IMAGE_PULL_FAILED if the settings in @host are invalid, or block all of them. */
+GPtrArray *mca_endpoints_list(const McaImageRef *ref, McaTree *host, GError **error);

@@ -12,7 +12,7 @@ mca_registry_look_up_tag(const char *reference, McaTree *host, char **digest, GE
 
     g_autoptr(McaRegistryClient) client = mca_registry_client_new(ref, host, error);
     g_autoptr(GBytes) manifest =
-        client != NULL ? mca_registry_client_get_manifest(client, ref->tag, error) : NULL;
+        client != NULL ? mca_registry_client_get_manifest(client, NULL, error) : NULL;
     if (manifest == NULL)
         return mca_prefix_error(error, "looking up %s", reference);
 

@@ -1,8 +1,13 @@
 #include "daemon/registry/resolve.h"
 
+#include "common/attachments.h"
+#include "common/collections.h"
 #include "common/error.h"
+#include "common/signature.h"
+#include "policy/image-trust.h"
 
 #define KIND_DOCUMENT "document"
+#define KIND_SIGNATURES "signatures"
 
 static gboolean
 load(const McaImageQuery *query, const char *kind, const char *digest, GBytes **bytes, GError **error)
@@ -32,13 +37,14 @@ get_document(const McaImageQuery *query, McaRegistryClient *client, const char *
 
 /* A tag may have moved, so unless it is pinned the registry is always asked. */
 static GBytes *
-get_top(const McaImageQuery *query, const McaImageRef *ref, McaResolvedImage *image, GError **error)
+get_top(const McaImageQuery *query, McaResolvedImage *image, GError **error)
 {
+    const McaImageRef *ref = mca_registry_client_get_name(image->client);
     image->digest = g_strdup(ref->digest != NULL ? ref->digest : query->tag_digest);
     if (image->digest != NULL)
         return get_document(query, image->client, image->digest, NULL, error);
 
-    g_autoptr(GBytes) bytes = mca_registry_client_get_manifest(image->client, ref->tag, error);
+    g_autoptr(GBytes) bytes = mca_registry_client_get_manifest(image->client, NULL, error);
     if (bytes == NULL)
         return NULL;
     image->digest = mca_oci_digest_of(bytes);
@@ -46,9 +52,9 @@ get_top(const McaImageQuery *query, const McaImageRef *ref, McaResolvedImage *im
 }
 
 static gboolean
-find_manifest(const McaImageQuery *query, const McaImageRef *ref, McaResolvedImage *image, GError **error)
+find_manifest(const McaImageQuery *query, McaResolvedImage *image, GError **error)
 {
-    g_autoptr(GBytes) top = get_top(query, ref, image, error);
+    g_autoptr(GBytes) top = get_top(query, image, error);
     g_autoptr(McaOciManifest) first = top != NULL ? mca_oci_manifest_parse(top, query->machine, error) : NULL;
     if (first == NULL)
         return FALSE;
@@ -69,6 +75,72 @@ find_manifest(const McaImageQuery *query, const McaImageRef *ref, McaResolvedIma
                         "%s is not the image manifest that the index describes; push the image again",
                         entry->digest);
     return TRUE;
+}
+
+static gboolean
+add_signatures(GPtrArray *signatures, McaRegistryClient *client, const char *digest, GError **error)
+{
+    g_autofree char *tag = mca_signatures_get_tag(digest);
+    g_autoptr(GBytes) manifest = NULL;
+    return mca_registry_client_get_attachment(client, tag, &manifest, error) &&
+           (manifest == NULL || mca_signatures_add_listed(signatures, manifest, error));
+}
+
+static GPtrArray *
+fetch_signatures(const McaImageQuery *query, McaRegistryClient *client, const char *const *digests,
+                 GError **error)
+{
+    const McaImageRef *place = mca_registry_client_locate(client, digests[0], error);
+    if (place == NULL ||
+        (!mca_image_ref_is_layout(place) && !mca_attachments_check_enabled(query->host, place, error)))
+        return NULL;
+
+    g_autoptr(GPtrArray) signatures = mca_signatures_new();
+    for (; *digests != NULL; digests++)
+        if (!add_signatures(signatures, client, *digests, error))
+            return NULL;
+    MCA_FOREACH (McaSignature, signature, signatures)
+        if ((signature->payload = mca_registry_client_get_blob(client, signature->blob, error)) == NULL)
+            return NULL;
+    return g_steal_pointer(&signatures);
+}
+
+/* The cache keeps signatures, and no verdict: they meet today's policy afresh, but need no network for it. */
+static gboolean
+check_signatures(const McaImageQuery *query, const McaImageTrust *trust, const McaResolvedImage *image,
+                 GError **error)
+{
+    if (!mca_image_trust_needs_signatures(trust))
+        return TRUE;
+
+    gboolean has_index = !g_str_equal(image->digest, image->manifest_digest);
+    const char *const digests[] = {image->digest, has_index ? image->manifest_digest : NULL, NULL};
+    g_autoptr(GBytes) stored = NULL;
+    if (!load(query, KIND_SIGNATURES, image->digest, &stored, error))
+        return FALSE;
+    g_autoptr(GPtrArray) cached = stored != NULL ? mca_signatures_load(stored) : NULL;
+    if (cached != NULL && mca_image_trust_judge(trust, cached, digests, NULL))
+        return TRUE;
+
+    g_autoptr(GPtrArray) fetched = fetch_signatures(query, image->client, digests, error);
+    if (fetched == NULL)
+        return mca_prefix_error(error, "fetching the signatures that policy.json requires");
+    if (!mca_image_trust_judge(trust, fetched, digests, error))
+        return FALSE;
+    g_autoptr(GBytes) dumped = mca_signatures_dump(fetched);
+    return save(query, KIND_SIGNATURES, image->digest, dumped, error);
+}
+
+static gboolean
+find_trusted_manifest(const McaImageQuery *query, McaResolvedImage *image, GError **error)
+{
+    if (query->only_looking)
+        return find_manifest(query, image, error);
+
+    g_autoptr(McaImageTrust) trust =
+        mca_image_trust_new(query->host, mca_registry_client_get_name(image->client), error);
+    return trust != NULL && find_manifest(query, image, error) &&
+           check_signatures(query, trust, image, error);
 }
 
 static gboolean
@@ -93,7 +165,7 @@ mca_registry_resolve(const McaImageQuery *query, GError **error)
 
     g_autoptr(McaResolvedImage) image = g_new0(McaResolvedImage, 1);
     image->client = mca_registry_client_new(ref, query->host, error);
-    if (image->client == NULL || !find_manifest(query, ref, image, error) ||
+    if (image->client == NULL || !find_trusted_manifest(query, image, error) ||
         !find_config(query, image, error))
         return NULL;
     return g_steal_pointer(&image);

@@ -68,7 +68,7 @@ class ApiError(Exception):
 def find_program(name: str, cure: str) -> str:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     for path in (os.environ.get("PATH"), os.environ.get("KUBEBUILDER_ASSETS"),
-                 cache / "mcagent/kubernetes/bin"):
+                 cache / "mcagent/kubernetes/bin", cache / "mcagent/cosign/bin"):
         if path and (found := shutil.which(name, path=path)):
             return found
     raise MissingProgram(f"{name} is not installed; {cure}")
@@ -96,7 +96,7 @@ class Cluster:
     """The servers, with the MachineConfig CRD and the agent's RBAC loaded. Use it in a `with` statement."""
 
     def __init__(self, directory: Path) -> None:
-        self._apiserver = find_program("kube-apiserver", "run build-aux/get-kubernetes")
+        self._apiserver = find_program("kube-apiserver", "run `build-aux/get-program kube-apiserver`")
         self._etcd = find_program("etcd", "install the package etcd-server")
         self._openssl = find_program("openssl", "install the package openssl")
         self._directory = directory
