@@ -128,6 +128,13 @@ mca_tar_clean_path(const char *name, GError **error)
     return g_strdup(path->len > 0 ? path->str : "/");
 }
 
+static gboolean
+is_build_hosts(gpointer name, gpointer value, gpointer data)
+{
+    return g_str_equal(name, "") || g_str_equal(name, "security.selinux") ||
+           g_str_equal(name, "system.nfs4_acl") || g_str_has_prefix(name, "trusted.overlay.");
+}
+
 static void
 add_detached(GHashTable *values, GVariant *detached)
 {
@@ -156,8 +163,7 @@ mca_tar_entry_xattrs(struct archive_entry *entry, GVariant *detached)
         g_hash_table_replace(
             values, g_strdup(key),
             g_variant_ref_sink(g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE, value, size, 1)));
-    g_hash_table_remove(values, "");
-    g_hash_table_remove(values, "security.selinux");
+    g_hash_table_foreach_remove(values, is_build_hosts, NULL);
 
     g_autoptr(GPtrArray) names = mca_table_sorted_keys(values);
     GVariantBuilder xattrs;

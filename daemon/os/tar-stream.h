@@ -20,5 +20,5 @@ gboolean mca_tar_stream_next(McaTarStream *stream, struct archive_entry **entry,
 char *mca_tar_clean_path(const char *name, GError **error);
 
 /* The xattrs of @entry in ostree's form, over those in @detached, which has that form too or is NULL. Leaves
- * out the SELinux label, which may be the build host's. */
+ * out those that describe the build host: its SELinux label, and its file system's own. */
 GVariant *mca_tar_entry_xattrs(struct archive_entry *entry, GVariant *detached);

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import stat
 import tarfile
 
@@ -110,6 +111,14 @@ def test_drops_what_only_a_container_needs(host, derive):
     assert not {"null", "alias"} & set(names(root / "usr"))
     assert not (root / "etc/hostname").exists()
     assert (root / "usr/etc/resolv.conf").read_text() == "search lab\n"
+
+
+def test_drops_the_xattrs_that_describe_the_build_host(host, derive):
+    records = {f"SCHILY.xattr.{name}": "y"
+               for name in ("security.selinux", "system.nfs4_acl", "trusted.overlay.opaque", "user.kept")}
+    commit = host.stage(osImageURL=derive(tar_of({"name": "usr/tool", "pax_headers": records})))
+    assert re.findall(r"b'([\w.]+)'", host.sysroot.ostree("ls", "--xattrs", commit, "/usr/tool")) == [
+        "user.kept"]
 
 
 def test_keeps_the_contents_of_var_where_the_host_can_take_them(host, derive):
