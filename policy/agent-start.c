@@ -1,6 +1,7 @@
 #include "policy/agent-start.h"
 
 #include "common/collections.h"
+#include "common/paths.h"
 #include "policy/loader.h"
 #include "policy/unit-programs.h"
 #include "policy/unit-search.h"
@@ -94,6 +95,22 @@ is_wanted(McaTree *tree, const char *name, const char *target)
     return FALSE;
 }
 
+/* No fault, since an initramfs may mount /var. */
+static void
+warn_of_late_units(McaTree *tree, McaFindings *findings)
+{
+    for (gsize i = 0; i < G_N_ELEMENTS(units); i++) {
+        g_autofree char *path = mca_unit_find(tree, units[i].name);
+        g_autofree char *real = path != NULL ? mca_tree_resolve(tree, path, MCA_RESOLVE_ALL, NULL) : NULL;
+        if (real != NULL && mca_path_is_within(real, "/var"))
+            mca_findings_warn(
+                findings,
+                "%s is in /var, which is usually mounted only after systemd has read its units; "
+                "move it to " MCA_UNITS_DIR,
+                path);
+    }
+}
+
 void
 mca_agent_start_check(McaTree *before, McaTree *after, gboolean new_deployment, const char *machine,
                       McaFindings *findings)
@@ -101,6 +118,8 @@ mca_agent_start_check(McaTree *before, McaTree *after, gboolean new_deployment, 
     g_autoptr(GPtrArray) faults = list_faults(after, machine, new_deployment ? findings : NULL);
     if (faults->len > 0 && !new_deployment)
         drop_old_faults(faults, before, machine);
+    if (new_deployment)
+        warn_of_late_units(after, findings);
 
     /* An admin who runs only --once need not have the service enabled. */
     for (gsize i = 0; i < G_N_ELEMENTS(units); i++) {

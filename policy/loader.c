@@ -3,6 +3,7 @@
 #include "common/collections.h"
 #include "common/elf-file.h"
 #include "common/error.h"
+#include "common/limits.h"
 #include "common/text.h"
 #include "common/tree-search.h"
 #include "policy/library-search.h"
@@ -69,11 +70,23 @@ add_object(const Process *process, const char *name, Object *object)
         g_hash_table_insert(process->by_name, g_strdup(object->elf->soname), object);
 }
 
+/* The tree's own error for a large file would advise moving it away. */
+static McaInode *
+open_file(const Process *process, const char *path, GError **error)
+{
+    g_autoptr(McaInode) inode = mca_tree_open(process->tree, path, MCA_LOOKUP_METADATA, error);
+    if (inode == NULL || inode->type != MCA_INODE_FILE)
+        return g_steal_pointer(&inode);
+    if (inode->size > MCA_MAX_FILE_BYTES)
+        return mca_null(mca_fail(error, MCA_ERROR_HOST, "%s is too large to read", path));
+    return mca_tree_open(process->tree, path, MCA_LOOKUP_CONTENTS, error);
+}
+
 /* Leaves *@library NULL if @path is nothing that @user could load. */
 static gboolean
 open_library(const Process *process, const Object *user, const char *path, Object **library, GError **error)
 {
-    g_autoptr(McaInode) inode = mca_tree_open(process->tree, path, MCA_LOOKUP_CONTENTS, error);
+    g_autoptr(McaInode) inode = open_file(process, path, error);
     if (inode == NULL)
         return FALSE;
     g_autoptr(McaElf) elf = inode->contents != NULL ? mca_elf_parse(inode->contents) : NULL;
@@ -309,7 +322,7 @@ get_script_interpreter(GBytes *contents)
 static gboolean
 start(Process *process, const char *path, guint depth, GError **error)
 {
-    g_autoptr(McaInode) file = mca_tree_open(process->tree, path, MCA_LOOKUP_CONTENTS, error);
+    g_autoptr(McaInode) file = open_file(process, path, error);
     if (file == NULL)
         return FALSE;
     if (file->contents == NULL)

@@ -86,6 +86,7 @@ static const Case cases[] = {
      "commit.service has no ExecStop="},
     {"all-services", UNITS "service.d/a.conf", RUNS("/opt/agent"), "/opt/agent is missing"},
     {"proxy", DROP_IN, RUNS("/opt/agent") "EnvironmentFile=/etc/sysconfig/proxy\n", "/opt/agent is missing"},
+    {"unit-in-var", "/var/usrlocal/lib/systemd/system/mcagent.service", RUNS("mcagent"), NULL, "is in /var"},
     {"specifier", DROP_IN, RUNS("/opt/%N"), NULL, "needs expanding"},
     {"own-root", DROP_IN, RUNS("/opt/agent") "RootDirectory=/srv\n", NULL, "RootDirectory="},
     {"own-libraries", DROP_IN, "[Service]\nEnvironmentFile=-/etc/sysconfig/lib*\n", NULL, "LD_LIBRARY_PATH"},

@@ -185,5 +185,11 @@ def test_says_so_where_it_cannot_tell(make_root, files, reason):
     assert re.match(f"unknown: .*{re.escape(reason)}", verdict(make_root(files), APP))
 
 
+def test_says_so_of_a_library_too_large_to_read(make_root):
+    root = make_root(USUAL)
+    os.truncate(root / "usr/lib/libinner.so", 65 << 20)
+    assert re.match("unknown: .*libinner.so is too large", verdict(root, APP))
+
+
 def test_the_agent_itself_starts_here():
     assert verdict("/", binary().resolve()) == ""
