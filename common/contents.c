@@ -1,5 +1,6 @@
 #include "common/contents.h"
 
+#include "common/buffer.h"
 #include "common/data-url.h"
 #include "common/digest.h"
 #include "common/error.h"
@@ -10,13 +11,13 @@
 #include <string.h>
 
 #define INFLATE_CHUNK_BYTES (64 * MCA_KIB)
+#define MAX_SCHEME_BYTES 5
 
-/* Stops as soon as the result is larger than @max_bytes. Members that follow each other are joined. */
-static GBytes *
-inflate(GBytes *packed, gsize max_bytes, GError **error)
+/* Stops as soon as @out is larger than @max_bytes. Members that follow each other are joined. */
+static gboolean
+inflate(GBytes *packed, gsize max_bytes, McaBuffer *out, GError **error)
 {
     g_autoptr(GZlibDecompressor) zlib = g_zlib_decompressor_new(G_ZLIB_COMPRESSOR_FORMAT_GZIP);
-    g_autoptr(GByteArray) out = g_byte_array_new();
     g_autofree guint8 *chunk = g_malloc(INFLATE_CHUNK_BYTES);
     gsize left;
     const char *in = g_bytes_get_data(packed, &left);
@@ -28,17 +29,17 @@ inflate(GBytes *packed, gsize max_bytes, GError **error)
         result = g_converter_convert(G_CONVERTER(zlib), left > 0 ? in : "", left, chunk, INFLATE_CHUNK_BYTES,
                                      G_CONVERTER_INPUT_AT_END, &taken, &given, NULL);
         if (result == G_CONVERTER_ERROR)
-            return mca_null(mca_fail(error, MCA_ERROR_INVALID_CONFIG,
-                                     "contents.compression is gzip, but the data is not gzip or is damaged; "
-                                     "remove compression, or compress the data"));
-        g_byte_array_append(out, chunk, given);
+            return mca_fail(error, MCA_ERROR_INVALID_CONFIG,
+                            "contents.compression is gzip, but the data is not gzip or is damaged; "
+                            "remove compression, or compress the data");
+        mca_buffer_append(out, chunk, given);
         in += taken;
         left -= taken;
         if (result == G_CONVERTER_FINISHED)
             g_converter_reset(G_CONVERTER(zlib));
-    } while ((result != G_CONVERTER_FINISHED || left > 0) && out->len <= max_bytes);
+    } while ((result != G_CONVERTER_FINISHED || left > 0) && out->size <= max_bytes);
 
-    return g_byte_array_free_to_bytes(g_steal_pointer(&out));
+    return TRUE;
 }
 
 static gboolean
@@ -70,7 +71,8 @@ decode_source(const char *source, GError **error)
                                  "contents.source is \"\"; for an empty file write \"data:,\""));
 
     /* The rest of a URL may hold a password. */
-    g_autofree char *scheme = g_uri_parse_scheme(source);
+    g_autofree char *start = g_strndup(source, MAX_SCHEME_BYTES + strlen(":"));
+    g_autofree char *scheme = g_uri_parse_scheme(start);
     if (scheme != NULL && g_str_has_prefix(source + strlen(scheme), strcmp(scheme, "arn") == 0 ? ":" : "://"))
         return mca_null(mca_fail(error, MCA_ERROR_INVALID_CONFIG,
                                  "contents.source is a remote source (%s), and those are not fetched; "
@@ -84,7 +86,7 @@ decode_source(const char *source, GError **error)
 }
 
 GBytes *
-mca_contents_decode(const char *source, const char *compression, const char *hash, gsize max_bytes,
+mca_contents_decode(const char *source, const char *compression, const char *hash, gsize *budget,
                     GError **error)
 {
     if (!mca_text_is_empty(compression) && !g_str_equal(compression, "gzip"))
@@ -92,14 +94,22 @@ mca_contents_decode(const char *source, const char *compression, const char *has
                                  "contents.compression \"%s\" is unknown; write gzip, or remove it",
                                  compression));
 
-    g_autoptr(GBytes) decoded = decode_source(source, error);
-    if (decoded == NULL)
-        return NULL;
-    g_autoptr(GBytes) contents =
-        mca_text_is_empty(compression) ? g_bytes_ref(decoded) : inflate(decoded, max_bytes, error);
+    g_autoptr(GBytes) contents = decode_source(source, error);
     if (contents == NULL)
         return NULL;
 
+    gsize max_bytes = MIN(*budget, MCA_MAX_FILE_BYTES);
+    gboolean intact = TRUE;
+    if (!mca_text_is_empty(compression)) {
+        g_autoptr(GBytes) packed = contents;
+        McaBuffer inflated = {0};
+        intact = inflate(packed, max_bytes, &inflated, error);
+        contents = mca_buffer_steal(&inflated);
+    }
+    *budget -= MIN(*budget, g_bytes_get_size(contents));
+
+    if (!intact)
+        return NULL;
     if (g_bytes_get_size(contents) > max_bytes)
         return mca_null(mca_fail(
             error, MCA_ERROR_INVALID_CONFIG,

@@ -3,6 +3,7 @@
 
 #include <glib.h>
 
-/* @compression and @hash may be NULL. Fails beyond @max_bytes. The message starts with the field at fault. */
-GBytes *mca_contents_decode(const char *source, const char *compression, const char *hash, gsize max_bytes,
+/* @compression and @hash may be NULL. The message starts with the field at fault. Takes what it has decoded
+ * from *@budget, after a failure too, and fails beyond that or MCA_MAX_FILE_BYTES. */
+GBytes *mca_contents_decode(const char *source, const char *compression, const char *hash, gsize *budget,
                             GError **error);

@@ -100,7 +100,7 @@ decode_plain(const char *url, const char *at, GError **error)
             return mca_null(fail_at(error, url, at, cure));
         }
     }
-    return g_bytes_new_take(g_steal_pointer(&data), size);
+    return g_bytes_new_take(g_realloc(g_steal_pointer(&data), size), size);
 }
 
 static GBytes *

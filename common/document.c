@@ -1,7 +1,6 @@
 #include "common/document.h"
 
 #include "common/error.h"
-#include "common/limits.h"
 #include "common/text.h"
 #include "common/yaml-reader.h"
 
@@ -9,17 +8,19 @@
 
 typedef struct {
     const char *at;
+    const char *end;
     guint line;
+    McaPlaces *places;
 } Cursor;
 
 static void
 skip_any_of(Cursor *cursor, const char *characters)
 {
-    for (; *cursor->at != '\0' && strchr(characters, *cursor->at) != NULL; cursor->at++)
+    for (; cursor->at < cursor->end && strchr(characters, *cursor->at) != NULL; cursor->at++)
         cursor->line += *cursor->at == '\n';
 }
 
-/* Steps over the next token that begins a value or a key, in JSON that is known to be valid. */
+/* Steps over the next token that begins a value or a key, in a list or mapping that is known to be valid. */
 static void
 skip_token(Cursor *cursor)
 {
@@ -27,33 +28,34 @@ skip_token(Cursor *cursor)
     if (*cursor->at == '{' || *cursor->at == '[') {
         cursor->at++;
     } else if (*cursor->at == '"') {
-        for (cursor->at++; *(cursor->at += strcspn(cursor->at, "\"\\")) == '\\';)
-            cursor->at += 2;
+        for (cursor->at++; *cursor->at != '"';)
+            cursor->at += *cursor->at == '\\' ? 2 : 1;
         cursor->at++;
     } else {
-        cursor->at += strcspn(cursor->at, " \t\n,]}");
+        while (strchr(" \t\n,]}", *cursor->at) == NULL)
+            cursor->at++;
     }
 }
 
 /* jansson keeps no positions, but it keeps the order, so the text and the tree can be walked in step. */
 static gboolean
-note_lines(Cursor *cursor, json_t *value, McaPlaces *places, guint depth)
+note_lines(Cursor *cursor, const char *name, json_t *value, guint depth, GError **error)
 {
     const char *key;
     size_t i;
     json_t *child;
 
-    if (depth > MCA_MAX_DOCUMENT_DEPTH)
-        return FALSE;
     skip_token(cursor);
-    mca_places_note(places, value, cursor->line);
+    if (!mca_yaml_check_bounds(name, json_string_length(value), depth, error))
+        return FALSE;
+    mca_places_note(cursor->places, value, cursor->line);
 
     json_array_foreach (value, i, child)
-        if (!note_lines(cursor, child, places, depth + 1))
+        if (!note_lines(cursor, "", child, depth + 1, error))
             return FALSE;
     json_object_foreach (value, key, child) {
         skip_token(cursor);
-        if (!note_lines(cursor, child, places, depth + 1))
+        if (!note_lines(cursor, key, child, depth + 1, error))
             return FALSE;
     }
     return TRUE;
@@ -71,26 +73,26 @@ fail_json(GError **error, const char *file, guint first_line, json_error_t *caus
 }
 
 static json_t *
-parse_json(const char *text, const char *file, McaPlaces *places, GError **error)
+parse_json(Cursor cursor, const char *file, McaTally *tally, GError **error)
 {
     g_autoptr(json_t) documents = json_array();
-    const char *end = text + strlen(text);
-    Cursor cursor = {text, 1};
 
-    for (skip_any_of(&cursor, " \t\n"); cursor.at < end; skip_any_of(&cursor, " \t\n")) {
+    if (!mca_tally_add(tally, MCA_TALLY_VALUES, mca_json_count_values(cursor.at, cursor.end - cursor.at),
+                       error))
+        return mca_null(mca_prefix_error(error, "%s:1", file));
+
+    for (skip_any_of(&cursor, " \t\n"); cursor.at < cursor.end; skip_any_of(&cursor, " \t\n")) {
         json_error_t cause;
-        json_t *root =
-            json_loadb(cursor.at, end - cursor.at, JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &cause);
+        json_t *root = json_loadb(cursor.at, cursor.end - cursor.at,
+                                  JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &cause);
         if (root == NULL)
             return mca_null(fail_json(error, file, cursor.line, &cause));
         json_array_append_new(documents, root);
 
         const char *next = cursor.at + cause.position;
-        mca_places_begin_document(places, file);
-        if (!note_lines(&cursor, root, places, 0))
-            return mca_null(mca_fail(error, MCA_ERROR_INVALID_MANIFEST,
-                                     "%s:%u: nested more than %d deep, which no manifest is; remove it", file,
-                                     cursor.line, MCA_MAX_DOCUMENT_DEPTH));
+        mca_places_begin_document(cursor.places, file);
+        if (!mca_tally_add(tally, MCA_TALLY_DOCUMENTS, 1, error) || !note_lines(&cursor, "", root, 0, error))
+            return mca_null(mca_prefix_error(error, "%s:%u", file, cursor.line));
         for (; cursor.at < next; cursor.at++)
             cursor.line += *cursor.at == '\n';
     }
@@ -98,29 +100,54 @@ parse_json(const char *text, const char *file, McaPlaces *places, GError **error
 }
 
 static gboolean
-looks_like_json(const char *text)
+looks_like_json(Cursor cursor)
 {
-    const char *first = text + strspn(text, " \t\n");
-    return (*first == '{' || *first == '[') && first[strspn(first, " \t\n{[")] == '"';
+    skip_any_of(&cursor, " \t\n");
+    const char *first = cursor.at;
+    skip_any_of(&cursor, " \t\n{[");
+    return cursor.at > first && cursor.at < cursor.end && *cursor.at == '"';
+}
+
+static json_t *
+parse_text(GBytes *text, const char *file, McaPlaces *places, McaTally *tally, GError **error)
+{
+    gsize size;
+    const char *data = g_bytes_get_data(text, &size);
+    if (size == 0)
+        return json_array();
+
+    const Cursor start = {data, data + size, 1, places};
+    if (!looks_like_json(start))
+        return mca_yaml_read(text, file, places, tally, error);
+
+    g_autoptr(GError) cause = NULL;
+    McaTally before = *tally;
+    json_t *documents = parse_json(start, file, tally, &cause);
+
+    /* libyaml refuses some valid JSON (surrogate pairs), and JSON objects joined by "---" are YAML. */
+    if (documents == NULL && !tally->exceeded) {
+        documents = mca_yaml_read(text, file, places, &before, NULL);
+        if (documents != NULL || before.used[MCA_TALLY_VALUES] > tally->used[MCA_TALLY_VALUES])
+            *tally = before;
+    }
+    if (documents == NULL)
+        g_propagate_error(error, g_steal_pointer(&cause));
+    return documents;
 }
 
 json_t *
 mca_document_parse(GBytes *bytes, const char *file, McaPlaces *places, GError **error)
 {
-    g_autofree char *text = mca_text_decode(bytes, error);
+    McaTally *tally = places != NULL ? mca_places_get_tally(places) : &(McaTally){0};
+    if (tally->exceeded)
+        return json_array();
+    if (!mca_tally_add(tally, MCA_TALLY_BYTES, g_bytes_get_size(bytes), error))
+        return mca_null(mca_prefix_error(error, "%s:1", file));
+
+    g_autoptr(GBytes) text = mca_text_normalize(bytes, error);
     if (text == NULL) {
         g_prefix_error(error, "%s:", file);
         return NULL;
     }
-    if (!looks_like_json(text))
-        return mca_yaml_read(text, file, places, error);
-
-    /* libyaml refuses some valid JSON (surrogate pairs), and JSON objects joined by "---" are YAML. */
-    g_autoptr(GError) cause = NULL;
-    json_t *documents = parse_json(text, file, places, &cause);
-    if (documents == NULL)
-        documents = mca_yaml_read(text, file, places, NULL);
-    if (documents == NULL)
-        g_propagate_error(error, g_steal_pointer(&cause));
-    return documents;
+    return parse_text(text, file, places, tally, error);
 }

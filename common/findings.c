@@ -24,10 +24,10 @@ mca_findings_free(McaFindings *findings)
 gboolean
 mca_findings_add_error(McaFindings *findings, const GError *error)
 {
-    if (findings->problems->len >= MCA_MAX_FINDINGS)
+    if (mca_findings_are_full(findings))
         return FALSE;
 
-    g_autofree char *message = mca_text_printable(error->message);
+    g_autofree char *message = mca_text_abridge(error->message, MCA_MAX_MESSAGE_BYTES);
     MCA_FOREACH (const GError, known, findings->problems)
         if (g_str_equal(known->message, message))
             return FALSE;
@@ -58,7 +58,7 @@ mca_findings_warn(McaFindings *findings, const char *format, ...)
     g_autofree char *raw = g_strdup_vprintf(format, args);
     va_end(args);
 
-    g_autofree char *message = mca_text_printable(raw);
+    g_autofree char *message = mca_text_abridge(raw, MCA_MAX_MESSAGE_BYTES);
     if (!g_ptr_array_find_with_equal_func(findings->warnings, message, g_str_equal, NULL))
         g_ptr_array_add(findings->warnings, g_steal_pointer(&message));
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/error.h"
+#include "common/limits.h"
 
 typedef struct {
     GPtrArray *problems; /* GError */
@@ -12,7 +13,7 @@ typedef struct {
 McaFindings *mca_findings_new(void);
 void mca_findings_free(McaFindings *findings);
 
-/* Messages are made safe to print (see mca_text_printable()), and one that is already there is not added
+/* Messages are made safe to print (see mca_text_abridge()), and one that is already there is not added
  * again. The first two return FALSE, for use in a return statement. */
 gboolean mca_findings_refuse(McaFindings *findings, McaError code, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
@@ -24,6 +25,13 @@ static inline gboolean
 mca_findings_ok(const McaFindings *findings)
 {
     return findings->problems->len == 0;
+}
+
+/* Whether further problems would be dropped, so that looking for them is wasted. */
+static inline gboolean
+mca_findings_are_full(const McaFindings *findings)
+{
+    return findings->problems->len >= MCA_MAX_FINDINGS;
 }
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaFindings, mca_findings_free)

@@ -3,12 +3,13 @@
 #include "common/contents.h"
 #include "common/digest.h"
 #include "common/limits.h"
+#include "common/paths.h"
+#include "common/text.h"
 #include "common/unit-file.h"
 
 #include <string.h>
 
-#define MAX_PATH_BYTES 3900 /* PATH_MAX and NAME_MAX, less what the saved original's path adds */
-#define MAX_NAME_BYTES 240
+#define MAX_HASH_BYTES 1024
 
 /* The entry that is being read. */
 typedef struct {
@@ -69,20 +70,23 @@ find_path_fault(const char *path)
 {
     if (path[0] != '/')
         return "is relative; start it with /";
-    if (strlen(path) > MAX_PATH_BYTES)
+    if (strlen(path) > MCA_MAX_PATH_BYTES)
         return "is too long; shorten it";
-    for (const char *c = path; *c != '\0'; c++)
-        if (g_ascii_iscntrl(*c))
-            return "holds a control character; remove it";
+    if (!mca_text_is_printable(path))
+        return "holds a control character; remove it";
+    if (path[1] == '\0')
+        return "is the root directory; name something below it";
+    if (!mca_path_is_clean(path))
+        return "is not in clean form; write it without //, ., .. and a final /";
 
     g_auto(GStrv) parts = g_strsplit(path + 1, "/", -1);
     for (guint i = 0; parts[i] != NULL; i++) {
-        if (parts[i][0] == '\0' || g_str_equal(parts[i], ".") || g_str_equal(parts[i], ".."))
-            return "is not in clean form; write it without //, ., .. and a final /";
-        if (strlen(parts[i]) > MAX_NAME_BYTES)
+        if (i == MCA_MAX_PATH_DEPTH)
+            return "has more than " G_STRINGIFY(MCA_MAX_PATH_DEPTH) " parts; choose one higher up";
+        if (strlen(parts[i]) > MCA_MAX_NAME_BYTES)
             return "has a name that is too long; shorten it";
     }
-    return parts[0] == NULL ? "is the root directory; name something below it" : NULL;
+    return NULL;
 }
 
 /* Whether the decimal @mode was meant as octal, like 644, and what it would then be. */
@@ -119,6 +123,12 @@ read_mode(const Item *item, McaInodeType type)
                (int)mode, (guint)mode, (guint)mode & 0777, (guint)mode & 0777);
     }
     return (int)(mode & 07777);
+}
+
+static gboolean
+fits_account_field(const char *text, gsize max_bytes)
+{
+    return strlen(text) <= max_bytes && strchr(text, ':') == NULL && mca_text_is_printable(text);
 }
 
 static McaOwner
@@ -158,10 +168,9 @@ read_contents(const Item *item, gsize *budget)
 
     g_autoptr(GError) error = NULL;
     GBytes *contents = mca_contents_decode(source, mca_json_get_string(item->json, "contents.compression"),
-                                           hash, MIN(*budget, MCA_MAX_FILE_BYTES), &error);
+                                           hash, budget, &error);
     if (contents == NULL)
         return mca_null(refuse(item, MCA_ERROR_INVALID_CONFIG, "contents.source", "%s", error->message));
-    *budget -= g_bytes_get_size(contents);
     return contents;
 }
 
@@ -169,9 +178,11 @@ static void
 read_link(const Item *item, McaEntry *entry)
 {
     entry->target = g_strdup(mca_json_get_string(item->json, "target"));
-    if (entry->target == NULL || strlen(entry->target) > MAX_PATH_BYTES)
+    if (entry->target == NULL || strlen(entry->target) > MCA_MAX_PATH_BYTES)
         refuse(item, MCA_ERROR_INVALID_CONFIG, "target",
                "target is missing or too long; give the path that the link points to");
+    else if (!mca_text_is_printable(entry->target))
+        refuse(item, MCA_ERROR_INVALID_CONFIG, "target", "target holds a control character; remove it");
     if (json_is_true(json_object_get(item->json, "hard")))
         entry->type = MCA_INODE_HARDLINK;
 }
@@ -190,7 +201,7 @@ entry_free(gpointer data)
 }
 
 static GPtrArray *
-read_storage(json_t *storage, const McaReading *reading)
+read_storage(json_t *storage, gsize *budget, const McaReading *reading)
 {
     static const struct {
         const char *list;
@@ -203,7 +214,6 @@ read_storage(json_t *storage, const McaReading *reading)
     };
     GPtrArray *entries = g_ptr_array_new_with_free_func(entry_free);
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-    gsize budget = MCA_MAX_CONFIG_BYTES;
 
     for (gsize k = 0; k < G_N_ELEMENTS(lists); k++) {
         Item item = {reading, NULL, lists[k].kind};
@@ -225,7 +235,7 @@ read_storage(json_t *storage, const McaReading *reading)
             entry->user = read_owner(&item, "user");
             entry->group = read_owner(&item, "group");
             if (entry->type == MCA_INODE_FILE)
-                entry->contents = read_contents(&item, &budget);
+                entry->contents = read_contents(&item, budget);
             else if (entry->type == MCA_INODE_SYMLINK)
                 read_link(&item, entry);
             drop_if_refused(entries, &item, known);
@@ -275,7 +285,7 @@ read_dropins(const Item *unit)
 {
     GPtrArray *dropins = g_ptr_array_new_with_free_func(dropin_free);
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autofree char *kind = g_strdup_printf("unit %s: drop-in", unit->name);
+    g_autofree char *kind = g_strdup_printf("unit %.*s: drop-in", MCA_MAX_NAME_BYTES, unit->name);
     Item item = {unit->reading, NULL, kind};
     size_t i;
 
@@ -373,10 +383,16 @@ read_users(McaConfig *config, json_t *list, const McaReading *reading)
     json_array_foreach (list, i, item.json) {
         if (!take_name(&item, "name", seen))
             continue;
+        guint known = count_problems(&item);
         const char *hash = json_string_value(json_object_get(item.json, "passwordHash"));
-        if (hash != NULL && strpbrk(hash, ":\n\r") != NULL)
+        if (!fits_account_field(item.name, MCA_MAX_NAME_BYTES))
+            refuse(
+                &item, MCA_ERROR_INVALID_CONFIG, "name",
+                "name is too long, or holds a colon or a control character; write it as /etc/passwd has it");
+        if (hash != NULL && !fits_account_field(hash, MAX_HASH_BYTES))
             refuse(&item, MCA_ERROR_INVALID_CONFIG, "passwordHash",
-                   "passwordHash holds a colon or a line break; give the hash alone, as mkpasswd prints it");
+                   "passwordHash is too long, or holds a colon or a line break; give the hash alone, as "
+                   "mkpasswd prints it");
 
         McaUser *user = g_new0(McaUser, 1);
         g_ptr_array_add(users, user);
@@ -392,16 +408,69 @@ read_users(McaConfig *config, json_t *list, const McaReading *reading)
         json_object_del(account, "sshAuthorizedKeys");
         json_object_del(account, "passwordHash");
         note_install_only(config, part, account);
+        drop_if_refused(users, &item, known);
     }
     return users;
 }
 
+static gboolean
+check_count(gsize count, gsize limit, const char *what, json_t *place, const McaReading *reading)
+{
+    return count <= limit ||
+           mca_reading_refuse(reading, MCA_ERROR_INVALID_CONFIG, place, NULL,
+                              "there are more than %zu %s; use fewer, or build them into the OS image", limit,
+                              what);
+}
+
+static void
+note_owner(GHashTable *owners, const char *name)
+{
+    if (name != NULL)
+        g_hash_table_add(owners, (gpointer)name);
+}
+
+static gboolean
+check_counts(json_t *ignition, const McaReading *reading)
+{
+    static const char *const lists[] = {"storage.files", "storage.directories", "storage.links"};
+    g_autoptr(GHashTable) owners = g_hash_table_new(g_str_hash, g_str_equal);
+    json_t *units = mca_json_get(ignition, "systemd.units");
+    gsize entries = 0;
+    gsize path_bytes = 0;
+    size_t i;
+    json_t *item;
+
+    for (gsize k = 0; k < G_N_ELEMENTS(lists); k++) {
+        json_array_foreach (mca_json_get(ignition, lists[k]), i, item) {
+            entries++;
+            path_bytes += json_string_length(json_object_get(item, "path")) +
+                          json_string_length(json_object_get(item, "target"));
+            note_owner(owners, mca_json_get_string(item, "user.name"));
+            note_owner(owners, mca_json_get_string(item, "group.name"));
+        }
+    }
+    json_array_foreach (units, i, item)
+        entries += json_array_size(json_object_get(item, "dropins"));
+
+    return check_count(entries, MCA_MAX_ENTRIES, "files, directories, links and drop-ins", ignition,
+                       reading) &&
+           check_count(path_bytes, MCA_MAX_ALL_PATHS_BYTES, "bytes of paths and targets", ignition,
+                       reading) &&
+           check_count(json_array_size(units), MCA_MAX_UNITS, "units", ignition, reading) &&
+           check_count(json_array_size(mca_json_get(ignition, "passwd.users")), MCA_MAX_USERS, "users",
+                       ignition, reading) &&
+           check_count(g_hash_table_size(owners), MCA_MAX_USERS, "names of owners", ignition, reading);
+}
+
 void
-mca_ignition_read_entries(McaConfig *config, json_t *ignition, const McaReading *reading)
+mca_ignition_read_entries(McaConfig *config, json_t *ignition, gsize *budget, const McaReading *reading)
 {
     static const char *const install_only[] = {"storage.disks",  "storage.raid",  "storage.filesystems",
                                                "storage.luks",   "passwd.groups", "kernelArguments",
                                                "ignition.config"};
+
+    if (!check_counts(ignition, reading))
+        ignition = NULL;
 
     config->install_only = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     for (gsize i = 0; i < G_N_ELEMENTS(install_only); i++) {
@@ -409,8 +478,8 @@ mca_ignition_read_entries(McaConfig *config, json_t *ignition, const McaReading 
         note_install_only(config, part, mca_json_get(ignition, install_only[i]));
     }
 
-    config->entries =
-        sort_by(read_storage(mca_json_get(ignition, "storage"), reading), G_STRUCT_OFFSET(McaEntry, path));
+    config->entries = sort_by(read_storage(mca_json_get(ignition, "storage"), budget, reading),
+                              G_STRUCT_OFFSET(McaEntry, path));
     config->units =
         sort_by(read_units(mca_json_get(ignition, "systemd.units"), reading), G_STRUCT_OFFSET(McaUnit, name));
     config->users = sort_by(read_users(config, mca_json_get(ignition, "passwd.users"), reading),

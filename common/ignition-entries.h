@@ -4,5 +4,5 @@
 #include "common/machine-config.h"
 
 /* Sets the entries, units, users and install-only parts of @config from @ignition, which was raised or is
- * NULL. */
-void mca_ignition_read_entries(McaConfig *config, json_t *ignition, const McaReading *reading);
+ * NULL. The inflated files are taken from *@budget. */
+void mca_ignition_read_entries(McaConfig *config, json_t *ignition, gsize *budget, const McaReading *reading);

@@ -1,60 +1,54 @@
 #include "common/ignition-v2.h"
 
-typedef void (*PoolFunc)(json_t *kept, json_t *earlier);
+static const char *
+get_name(const json_t *entry, const char *key)
+{
+    return key != NULL ? mca_json_get_string(entry, key) : json_string_value(entry);
+}
 
-/* Version 2 allows repeats. The last entry for each @key wins, after @pool has shown it the earlier ones. */
+/* Of the items with one @key, or of equal strings, keeps the first. */
 static void
-drop_repeats(json_t *list, const char *key, PoolFunc pool)
+keep_first(json_t *list, const char *key)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(json_t) all = json_copy(list);
+    size_t i;
+    json_t *item;
+
+    json_array_clear(list);
+    json_array_foreach (all, i, item)
+        if (get_name(item, key) == NULL || g_hash_table_add(seen, (gpointer)get_name(item, key)))
+            json_array_append(list, item);
+}
+
+/* Adds to the list @member of @kept the items of @earlier's. */
+static void
+pool_list(json_t *kept, json_t *earlier, const char *member)
+{
+    json_t *items = json_object_get(earlier, member);
+    if (items != NULL && json_object_get(kept, member) == NULL)
+        json_object_set_new(kept, member, json_array());
+    json_array_extend(json_object_get(kept, member), items);
+}
+
+/* Version 2 allows repeats. The last entry for each @key wins, and gains the earlier ones' list @pooled. */
+static void
+drop_repeats(json_t *list, const char *key, const char *pooled)
 {
     g_autoptr(GHashTable) kept = g_hash_table_new(g_str_hash, g_str_equal);
 
     for (size_t i = json_array_size(list); i > 0; i--) {
         json_t *entry = json_array_get(list, i - 1);
-        const char *name = key != NULL ? mca_json_get_string(entry, key) : json_string_value(entry);
+        const char *name = get_name(entry, key);
         json_t *later = name != NULL ? g_hash_table_lookup(kept, name) : NULL;
 
-        if (later != NULL && pool != NULL)
-            pool(later, entry);
+        if (later != NULL && pooled != NULL)
+            pool_list(later, entry, pooled);
         if (later != NULL)
             json_array_remove(list, i - 1);
         else if (name != NULL)
             g_hash_table_insert(kept, (gpointer)name, entry);
     }
-}
-
-/* Adds to the list @member of @kept those items of @earlier's that it lacks. */
-static void
-pool_list(json_t *kept, json_t *earlier, const char *member, const char *key)
-{
-    json_t *items = json_object_get(earlier, member);
-    if (items == NULL)
-        return;
-    if (json_object_get(kept, member) == NULL)
-        json_object_set_new(kept, member, json_array());
-
-    json_t *list = json_object_get(kept, member);
-    size_t i, j;
-    json_t *item, *other;
-    json_array_foreach (items, i, item) {
-        gboolean present = FALSE;
-        json_array_foreach (list, j, other)
-            present |= key != NULL ? json_equal(json_object_get(item, key), json_object_get(other, key))
-                                   : json_equal(item, other);
-        if (!present)
-            json_array_append(list, item);
-    }
-}
-
-static void
-pool_dropins(json_t *kept, json_t *earlier)
-{
-    pool_list(kept, earlier, "dropins", "name");
-}
-
-static void
-pool_keys(json_t *kept, json_t *earlier)
-{
-    pool_list(kept, earlier, "sshAuthorizedKeys", NULL);
 }
 
 static json_t *
@@ -160,7 +154,9 @@ mca_ignition_translate_v2(json_t *config, const McaReading *reading)
     json_t *units = mca_json_get(config, "systemd.units");
     json_array_foreach (units, i, entry)
         translate_unit(entry);
-    drop_repeats(units, "name", pool_dropins);
+    drop_repeats(units, "name", "dropins");
+    json_array_foreach (units, i, entry)
+        keep_first(json_object_get(entry, "dropins"), "name");
 
     json_t *users = mca_json_get(config, "passwd.users");
     json_array_foreach (users, i, entry) {
@@ -169,7 +165,9 @@ mca_ignition_translate_v2(json_t *config, const McaReading *reading)
             mca_reading_refuse(reading, MCA_ERROR_INVALID_CONFIG, json_object_get(entry, "create"), entry,
                                "passwd.users[%zu].create has no form in Ignition 3; remove it", i);
     }
-    drop_repeats(users, "name", pool_keys);
+    drop_repeats(users, "name", "sshAuthorizedKeys");
+    json_array_foreach (users, i, entry)
+        keep_first(json_object_get(entry, "sshAuthorizedKeys"), NULL);
 
     if (json_object_get(config, "networkd") != NULL)
         mca_reading_refuse(

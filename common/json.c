@@ -1,6 +1,8 @@
 #include "common/json.h"
 
+#include "common/buffer.h"
 #include "common/error.h"
+#include "common/limits.h"
 #include "common/text.h"
 
 #include <string.h>
@@ -50,18 +52,95 @@ mca_json_from_strv(const char *const *strings)
 }
 
 static int
-append_text(const char *buffer, size_t size, void *text)
+append_text(const char *piece, size_t size, void *buffer)
 {
-    g_string_append_len(text, buffer, (gssize)size);
+    mca_buffer_append(buffer, piece, size);
     return 0;
 }
 
 GBytes *
 mca_json_dump(const json_t *value, size_t flags)
 {
-    GString *text = g_string_new(NULL);
-    json_dump_callback(value, append_text, text, flags | JSON_ENCODE_ANY);
-    return g_string_free_to_bytes(g_string_append_c(text, '\n'));
+    McaBuffer text = {0};
+    json_dump_callback(value, append_text, &text, flags | JSON_ENCODE_ANY);
+    mca_buffer_append(&text, "\n", 1);
+    return mca_buffer_steal(&text);
+}
+
+/* Returns the closing quote of the string that opens at @quote, or else the last character. */
+static const char *
+find_string_end(const char *quote, const char *end)
+{
+    for (const char *at = quote; (at = memchr(at + 1, '"', end - at - 1)) != NULL;) {
+        const char *before = at - 1;
+        while (*before == '\\')
+            before--;
+        if ((at - before) % 2 == 1)
+            return at;
+    }
+    return end - 1;
+}
+
+/* Each value but the root follows a comma, or is the first in its brackets. */
+gsize
+mca_json_count_values(const char *text, gsize size)
+{
+    gsize count = 0;
+    gboolean opened = FALSE;
+
+    for (const char *at = text, *end = text + size; at < end; at++) {
+        if (g_ascii_isspace(*at))
+            continue;
+        count += (*at == ',') + (opened && *at != ']' && *at != '}');
+        opened = *at == '[' || *at == '{';
+        if (*at == '"')
+            at = find_string_end(at, end);
+    }
+    return count;
+}
+
+static gsize
+measure_string(const char *text)
+{
+    gsize bytes = strlen("\"\"");
+    for (const guchar *c = (const guchar *)text; *c != '\0'; c++)
+        if (*c >= ' ')
+            bytes += *c == '"' || *c == '\\' ? 2 : 1;
+        else
+            bytes += strchr("\b\f\n\r\t", *c) != NULL ? 2 : strlen("\\u0000");
+    return bytes;
+}
+
+static void
+measure(json_t *value, guint depth, McaJsonSize *size)
+{
+    const char *key;
+    size_t i;
+    json_t *child;
+
+    size->values++;
+    size->depth = MAX(size->depth, depth);
+    if (json_is_string(value))
+        size->bytes += measure_string(json_string_value(value));
+    else if (json_is_array(value) || json_is_object(value))
+        size->bytes += 1 + MAX(json_array_size(value) + json_object_size(value), 1); /* brackets and commas */
+    else
+        size->bytes += json_dumpb(value, NULL, 0, JSON_ENCODE_ANY);
+
+    json_array_foreach (value, i, child)
+        measure(child, depth + 1, size);
+    json_object_foreach (value, key, child) {
+        size->bytes += measure_string(key) + strlen(":");
+        measure(child, depth + 1, size);
+    }
+}
+
+McaJsonSize
+mca_json_measure(json_t *value)
+{
+    McaJsonSize size = {0};
+    measure(value, 0, &size);
+    return size;
 }
 
 json_t *
@@ -70,6 +149,10 @@ mca_json_load(GBytes *bytes, GError **error)
     gsize size;
     const char *data = g_bytes_get_data(bytes, &size);
     json_error_t cause;
+
+    if (size > 0 && mca_json_count_values(data, size) >= MCA_MAX_JSON_VALUES)
+        return mca_null(
+            mca_fail(error, MCA_ERROR_HOST, "JSON with more than %d values", MCA_MAX_JSON_VALUES));
 
     json_t *value = json_loadb(size > 0 ? data : "", size, 0, &cause);
     if (value == NULL)

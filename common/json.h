@@ -20,7 +20,19 @@ json_t *mca_json_from_strv(const char *const *strings);
 /* @value as text, with a final newline. @flags are those of json_dumps(). */
 GBytes *mca_json_dump(const json_t *value, size_t flags);
 
-/* Reads one JSON value that a program wrote. The message quotes none of it. */
+/* How many values the JSON in @text has, to within one for each document. It need not be valid. This takes no
+ * memory, whereas jansson takes up to a hundred times that of the text. */
+gsize mca_json_count_values(const char *text, gsize size);
+
+typedef struct {
+    gsize values;
+    guint depth; /* 0 for a value with nothing in it */
+    gsize bytes; /* of its compact text */
+} McaJsonSize;
+
+McaJsonSize mca_json_measure(json_t *value);
+
+/* Reads one JSON value that a program wrote, of up to MCA_MAX_JSON_VALUES. The message quotes none of it. */
 json_t *mca_json_load(GBytes *bytes, GError **error);
 
 /* "a string", "a list" and so on, for messages. */

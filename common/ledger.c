@@ -3,6 +3,7 @@
 #include "common/collections.h"
 #include "common/error.h"
 #include "common/json.h"
+#include "common/paths.h"
 
 #define FORMAT_VERSION 1
 
@@ -55,8 +56,9 @@ parse_record(McaLedger *ledger, const char *path, const json_t *json)
     int original = mca_names_find(original_names, mca_json_get_string(json, "original"));
     const char *name = mca_json_get_string(json, "name");
     const char *saved_at = mca_json_get_string(json, "savedAt");
-    if (path[0] != '/' || kind < 0 || original < 0 ||
-        (original == MCA_ORIGINAL_SAVED) != (saved_at != NULL && saved_at[0] == '/'))
+    if (!mca_path_is_clean(path) || kind < 0 || original < 0 ||
+        (original == MCA_ORIGINAL_SAVED) != (saved_at != NULL) ||
+        (saved_at != NULL && (saved_at[0] != '/' || strstr(saved_at, "/../") != NULL)))
         return FALSE;
 
     McaRecord *record = mca_ledger_add(ledger, path, kind, name != NULL ? name : path);

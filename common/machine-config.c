@@ -6,7 +6,10 @@
 #include "common/ignition-entries.h"
 #include "common/ignition.h"
 #include "common/kargs.h"
+#include "common/limits.h"
+#include "common/text.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static const McaField spec_fields[] = {
@@ -29,10 +32,20 @@ static GStrv
 read_kargs(json_t *list, const McaReading *reading)
 {
     g_autoptr(GStrvBuilder) kargs = g_strv_builder_new();
+    gsize bytes = 0;
     size_t i;
     json_t *item;
 
     json_array_foreach (list, i, item) {
+        bytes += json_string_length(item) + strlen(" ");
+        if (bytes > MCA_MAX_KARGS_BYTES) {
+            mca_reading_refuse(
+                reading, MCA_ERROR_INVALID_CONFIG, item, list,
+                "spec.kernelArguments are longer than %zu KiB in all, which no kernel takes; remove some",
+                MCA_MAX_KARGS_BYTES / MCA_KIB);
+            break;
+        }
+
         g_autoptr(GError) error = NULL;
         g_auto(GStrv) arguments = mca_kargs_split(json_string_value(item), &error);
         if (arguments == NULL)
@@ -40,10 +53,10 @@ read_kargs(json_t *list, const McaReading *reading)
                                i, error->message);
 
         for (guint k = 0; arguments != NULL && arguments[k] != NULL; k++) {
-            if (g_str_has_prefix(arguments[k], "ostree=") || strpbrk(arguments[k], "\n\r") != NULL)
+            if (g_str_has_prefix(arguments[k], "ostree=") || !mca_text_is_printable(arguments[k]))
                 mca_reading_refuse(reading, MCA_ERROR_INVALID_CONFIG, item, list,
-                                   "spec.kernelArguments[%zu]: ostree= and line breaks would spoil the boot "
-                                   "entry; remove it",
+                                   "spec.kernelArguments[%zu]: ostree= and control characters would spoil "
+                                   "the boot entry; remove it",
                                    i);
             g_strv_builder_add(kargs, arguments[k]);
         }
@@ -60,12 +73,18 @@ read_extensions(json_t *list, const McaReading *reading)
 
     json_array_foreach (list, i, item) {
         const char *name = json_string_value(item);
-        if (!g_ascii_isalnum(name[0]) ||
+        if (!g_ascii_isalnum(name[0]) || strlen(name) > MCA_MAX_NAME_BYTES ||
             name[strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.+")] != '\0')
             mca_reading_refuse(reading, MCA_ERROR_INVALID_CONFIG, item, list,
                                "spec.extensions[%zu]: \"%s\" is not a name; give one extension in each item",
                                i, name);
         g_hash_table_add(names, (gpointer)name);
+    }
+
+    if (g_hash_table_size(names) > MCA_MAX_EXTENSIONS) {
+        mca_reading_refuse(reading, MCA_ERROR_INVALID_CONFIG, list, NULL,
+                           "spec.extensions has more than %d names; remove some", MCA_MAX_EXTENSIONS);
+        g_hash_table_remove_all(names);
     }
 
     g_autoptr(GPtrArray) sorted = mca_table_sorted_keys(names);
@@ -94,30 +113,81 @@ read_os(json_t *spec, const McaReading *reading)
     return os;
 }
 
+/* Names go into log lines, annotations and systemd's status. NULL for one that is refused. */
+static char *
+read_name(json_t *parent, const char *key, const char *field, const McaReading *reading)
+{
+    const char *name = mca_json_get_string(parent, key);
+    if (name != NULL && (strlen(name) > MCA_MAX_OBJECT_NAME_BYTES || !mca_text_is_printable(name)))
+        return mca_null(
+            mca_reading_refuse(reading, MCA_ERROR_INVALID_CONFIG, mca_json_get(parent, key), parent,
+                               "%s is longer than %d bytes, or holds a control character; rename it", field,
+                               MCA_MAX_OBJECT_NAME_BYTES));
+    return g_strdup(name);
+}
+
+/* Aliases, escapes and merging can make a config that could not be read back from currentconfig. */
+static gboolean
+check_storable(json_t *manifest, const McaReading *reading)
+{
+    McaJsonSize size = mca_json_measure(manifest);
+    if (size.bytes + MCA_MAX_OBJECT_NAME_BYTES < MCA_MAX_MANIFEST_BYTES &&
+        size.values <= MCA_MAX_DOCUMENT_VALUES && size.depth <= MCA_MAX_DOCUMENT_DEPTH)
+        return TRUE;
+    return mca_reading_refuse(
+        reading, MCA_ERROR_INVALID_CONFIG, manifest, NULL,
+        "as JSON it has more than %zu MiB, %d values or %d levels; put large files in the OS image",
+        MCA_MAX_MANIFEST_BYTES / MCA_MIB, MCA_MAX_DOCUMENT_VALUES, MCA_MAX_DOCUMENT_DEPTH);
+}
+
+/* Refuses the first config that is one too many. @tally may be NULL. */
+static gboolean
+count_config(McaTally *tally, json_t *manifest, const McaReading *reading)
+{
+    g_autoptr(GError) error = NULL;
+
+    if (tally != NULL && tally->used[MCA_TALLY_CONFIGS] > MCA_MAX_MACHINE_CONFIGS)
+        return FALSE;
+    return tally == NULL || mca_tally_add(tally, MCA_TALLY_CONFIGS, 1, &error) ||
+           mca_reading_refuse(reading, error->code, manifest, NULL, "%s", error->message);
+}
+
+static void
+read_entries(McaConfig *config, json_t *ignition, McaTally *tally, const McaReading *reading)
+{
+    gsize budget = MCA_MAX_CONFIG_BYTES - (tally != NULL ? tally->inflated_bytes : 0);
+    mca_ignition_read_entries(config, ignition, &budget, reading);
+    if (tally != NULL)
+        tally->inflated_bytes = MCA_MAX_CONFIG_BYTES - budget;
+}
+
 /* A refusal may repeat one that is there already, so this config's problems are counted on their own. */
 McaConfig *
 mca_config_new(json_t *manifest, const McaReading *outer)
 {
     g_autoptr(McaFindings) findings = mca_findings_new();
     const McaReading *reading = &(McaReading){outer->places, findings};
-    g_autoptr(json_t) filtered = mca_schema_filter(manifest_fields, 0, manifest, "", reading);
+    /* The configs that were read share their limits. One that was merged from them has its own. */
+    McaTally *tally = mca_places_have(outer->places, manifest) ? mca_places_get_tally(outer->places) : NULL;
+    gboolean fits = count_config(tally, manifest, reading) && check_storable(manifest, reading);
+    g_autoptr(json_t) filtered = mca_schema_filter(manifest_fields, 0, fits ? manifest : NULL, "", reading);
     g_autoptr(McaConfig) config = g_new0(McaConfig, 1);
 
     config->manifest = json_incref(manifest);
     config->where = mca_places_describe(reading->places, manifest, NULL);
-    config->name = g_strdup(mca_json_get_string(filtered, "metadata.name"));
-    if (config->name == NULL) {
+    config->name = read_name(filtered, "metadata.name", "metadata.name", reading);
+    if (config->name == NULL)
         config->name = g_strdup("unnamed");
+    if (fits && mca_json_get_string(filtered, "metadata.name") == NULL)
         mca_reading_refuse(reading, MCA_ERROR_INVALID_CONFIG, manifest, NULL,
                            "metadata.name is missing or not a string; give it a name, such as 50-chrony");
-    }
 
     json_t *spec = json_object_get(filtered, "spec");
     config->spec = spec = spec != NULL ? json_incref(spec) : json_object();
     config->fips = json_is_true(json_object_get(spec, "fips"));
     config->os = read_os(spec, reading);
-    config->os->stream =
-        g_strdup(mca_json_get_string(mca_json_get(filtered, "metadata.annotations"), MCA_STREAM_ANNOTATION));
+    config->os->stream = read_name(mca_json_get(filtered, "metadata.annotations"), MCA_STREAM_ANNOTATION,
+                                   "the stream's name", reading);
     config->image_where = mca_places_describe(reading->places, json_object_get(spec, "osImageURL"), manifest);
     config->extensions_image_where = mca_places_describe(
         reading->places, json_object_get(spec, "baseOSExtensionsContainerImage"), manifest);
@@ -127,10 +197,10 @@ mca_config_new(json_t *manifest, const McaReading *outer)
         json_object_set_new(spec, "config", ignition);
     else
         json_object_del(spec, "config");
-    mca_ignition_read_entries(config, ignition, reading);
+    read_entries(config, ignition, tally, reading);
 
     mca_findings_add_all(outer->findings, findings);
-    config->faulty = !mca_findings_ok(findings);
+    config->faulty = !fits || !mca_findings_ok(findings);
     return g_steal_pointer(&config);
 }
 
@@ -169,6 +239,21 @@ mca_config_parse(GBytes *bytes, const char *file, McaFindings *findings)
     json_object_del(json_object_get(manifest, "metadata"), "managedFields");
     json_object_del(json_object_get(manifest, "metadata"), "resourceVersion");
     return mca_config_new(manifest, &(McaReading){places, findings});
+}
+
+static int
+compare_with_unit(const void *name, const void *unit)
+{
+    return strcmp(name, (*(const McaUnit *const *)unit)->name);
+}
+
+const McaUnit *
+mca_config_find_unit(const McaConfig *config, const char *name)
+{
+    const GPtrArray *units = config->units;
+    const McaUnit *const *found =
+        units->len > 0 ? bsearch(name, units->pdata, units->len, sizeof(gpointer), compare_with_unit) : NULL;
+    return found != NULL ? *found : NULL;
 }
 
 GBytes *

@@ -79,6 +79,9 @@ void mca_config_free(McaConfig *config);
  * one. */
 McaConfig *mca_config_parse(GBytes *bytes, const char *file, McaFindings *findings);
 
+/* The unit @name, or NULL. */
+const McaUnit *mca_config_find_unit(const McaConfig *config, const char *name);
+
 /* One line of JSON, as currentconfig holds it. */
 GBytes *mca_config_serialize(const McaConfig *config);
 

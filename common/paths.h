@@ -23,6 +23,15 @@
 #define MCA_SHADOW "/etc/shadow"
 #define MCA_KEYS_IN_HOME ".ssh/authorized_keys.d/ignition"
 
+/* Whether @path is absolute, is not the root, and has no //, ., .. or final /. */
+static inline gboolean
+mca_path_is_clean(const char *path)
+{
+    return path[0] == '/' && strstr(path, "//") == NULL && strstr(path, "/./") == NULL &&
+           strstr(path, "/../") == NULL && !g_str_has_suffix(path, "/") && !g_str_has_suffix(path, "/.") &&
+           !g_str_has_suffix(path, "/..");
+}
+
 /* Whether @path is @directory or lies below it. */
 static inline gboolean
 mca_path_is_within(const char *path, const char *directory)

@@ -1,5 +1,11 @@
 #include "common/places.h"
 
+#include "common/text.h"
+
+/* Every entry of a config keeps a description of its place. */
+#define MAX_FILE_NAME_BYTES 400
+#define MAX_OBJECT_BYTES 300
+
 typedef struct {
     char *file;
     char *object;
@@ -13,6 +19,7 @@ typedef struct {
 struct McaPlaces {
     GPtrArray *documents;
     GHashTable *values; /* json_t to Place */
+    McaTally tally;
 };
 
 static void
@@ -55,7 +62,7 @@ mca_places_begin_document(McaPlaces *places, const char *file)
     if (places == NULL)
         return;
     Document *document = g_new0(Document, 1);
-    document->file = g_strdup(file);
+    document->file = mca_text_abridge(file, MAX_FILE_NAME_BYTES);
     g_ptr_array_add(places->documents, document);
 }
 
@@ -63,6 +70,18 @@ static const Place *
 find(const McaPlaces *places, const json_t *value)
 {
     return places != NULL ? g_hash_table_lookup(places->values, value) : NULL;
+}
+
+McaTally *
+mca_places_get_tally(McaPlaces *places)
+{
+    return places != NULL ? &places->tally : NULL;
+}
+
+gboolean
+mca_places_have(const McaPlaces *places, const json_t *value)
+{
+    return find(places, value) != NULL;
 }
 
 static void
@@ -107,7 +126,7 @@ mca_places_name_object(McaPlaces *places, json_t *value, const char *object)
     /* One document may hold a list of objects. */
     mca_places_begin_document(places, place->document->file);
     Document *document = places->documents->pdata[places->documents->len - 1];
-    document->object = g_strdup(object);
+    document->object = mca_text_abridge(object, MAX_OBJECT_BYTES);
     move_to(places, value, document);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/json.h"
+#include "common/tally.h"
 
 /* It keeps the values alive, so one that moves into another tree keeps its place. Every function takes NULL.
  */
@@ -9,6 +10,12 @@ typedef struct McaPlaces McaPlaces;
 
 McaPlaces *mca_places_new(void);
 void mca_places_free(McaPlaces *places);
+
+/* What the documents have used up so far; NULL for NULL. */
+McaTally *mca_places_get_tally(McaPlaces *places);
+
+/* Whether @value was read from a document, or stands for one that was. */
+gboolean mca_places_have(const McaPlaces *places, const json_t *value);
 
 /* For the readers: the values noted from now on belong to a new document of @file. */
 void mca_places_begin_document(McaPlaces *places, const char *file);

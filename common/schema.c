@@ -1,9 +1,15 @@
 #include "common/schema.h"
 
+#include "common/limits.h"
+#include "common/text.h"
+
 gboolean
 mca_reading_refuse(const McaReading *reading, McaError code, const json_t *value, const json_t *parent,
                    const char *format, ...)
 {
+    if (mca_findings_are_full(reading->findings))
+        return FALSE;
+
     va_list args;
     va_start(args, format);
     g_autofree char *message = g_strdup_vprintf(format, args);
@@ -72,6 +78,12 @@ filter_list(const Filter *filter, const McaField *field, json_t *list)
     size_t i;
     json_t *item;
 
+    if (json_array_size(list) > MCA_MAX_ENTRIES) {
+        mca_reading_refuse(filter->reading, MCA_ERROR_INVALID_CONFIG, list, NULL,
+                           "%s has more than %d items; put large sets of files in the OS image",
+                           filter->path->str, MCA_MAX_ENTRIES);
+        return result;
+    }
     json_array_foreach (list, i, item) {
         g_string_append_printf(filter->path, "[%zu]", i);
         if (!json_is_null(item) && check_type(filter, item, list, strings ? JSON_STRING : JSON_OBJECT))
@@ -102,6 +114,34 @@ filter_member(const Filter *filter, const McaField *field, json_t *value, const 
     return json_object_size(result) + json_array_size(result) > 0 ? g_steal_pointer(&result) : NULL;
 }
 
+/* In {source: data:,TEXT}, the comma makes a key of TEXT, and that may be a secret. */
+static gboolean
+may_be_secret(const McaField *fields, guint version, const char *key, const json_t *value)
+{
+    static const char *const secret_fields[] = {"source", "contents", "passwordHash", "value"};
+
+    for (gsize i = 0; i < G_N_ELEMENTS(secret_fields) && json_is_null(value); i++)
+        if (mca_schema_find(fields, version, secret_fields[i]) != NULL)
+            return TRUE;
+    return !mca_text_looks_like_key(key);
+}
+
+static void
+warn_of_key(const Filter *filter, const McaField *fields, const char *key, const json_t *value,
+            const json_t *object)
+{
+    const GString *path = filter->path;
+
+    if (may_be_secret(fields, filter->version, key, value))
+        mca_reading_warn(filter->reading, value, object,
+                         "an unknown key in %s is ignored; put quotes around a value with a comma or a colon",
+                         path->len > 0 ? path->str : "the document");
+    else
+        mca_reading_warn(filter->reading, value, object,
+                         "unknown key %s%s%s is ignored; check its spelling, its indentation and the version",
+                         path->str, path->len > 0 ? "." : "", key);
+}
+
 static json_t *
 filter_object(const Filter *filter, const McaField *fields, json_t *object)
 {
@@ -114,15 +154,15 @@ filter_object(const Filter *filter, const McaField *fields, json_t *object)
     json_t *value;
 
     json_object_foreach (object, key, value) {
-        g_string_append(g_string_append(filter->path, length > 0 ? "." : ""), key);
         const McaField *field = mca_schema_find(fields, filter->version, key);
-        json_t *member = field != NULL ? filter_member(filter, field, value, object) : NULL;
+        if (field == NULL) {
+            warn_of_key(filter, fields, key, value, object);
+            continue;
+        }
 
-        if (field == NULL)
-            mca_reading_warn(filter->reading, value, object,
-                             "unknown key %s is ignored; check its spelling, its indentation and the version",
-                             filter->path->str);
-        else if (member != NULL)
+        g_string_append(g_string_append(filter->path, length > 0 ? "." : ""), key);
+        json_t *member = filter_member(filter, field, value, object);
+        if (member != NULL)
             json_object_set_new(result, field->name, member);
         g_string_truncate(filter->path, length);
     }

@@ -4,7 +4,7 @@
 #include "common/change.h"
 #include "common/inode.h"
 
-/* One path of the transaction. Both inodes have their contents. */
+/* One path of the transaction. Both inodes have their contents, but for @before in an undo. */
 typedef struct {
     char *path;
     McaInode *before;

@@ -7,6 +7,8 @@
 
 #include <string.h>
 
+#define MAX_RESOLVE_STEPS 256 /* names that are looked up for one path */
+
 McaInode *
 mca_tree_lookup(McaTree *tree, const char *path, McaLookup depth, GError **error)
 {
@@ -57,12 +59,31 @@ check_trusted(McaTree *tree, const char *path, const McaInode *link, GError **er
     return TRUE;
 }
 
+gboolean
+mca_tree_find_controller(McaTree *tree, const char *path, guint32 *uid)
+{
+    g_autoptr(McaInode) root = mca_tree_lookup(tree, "/", MCA_LOOKUP_METADATA, NULL);
+
+    for (const char *slash = path; root != NULL && (slash = strchr(slash + 1, '/')) != NULL;) {
+        g_autofree char *above = g_strndup(path, slash - path);
+        g_autoptr(McaInode) inode = mca_tree_lookup(tree, above, MCA_LOOKUP_METADATA, NULL);
+        if (inode == NULL || inode->type != MCA_INODE_DIRECTORY)
+            return FALSE;
+        if (inode->uid != 0 && inode->uid != root->uid) {
+            *uid = inode->uid;
+            return TRUE;
+        }
+    }
+    return FALSE;
+}
+
 char *
 mca_tree_resolve(McaTree *tree, const char *path, McaResolve how, GError **error)
 {
     g_autoptr(GString) done = g_string_new(NULL);
     g_autoptr(GString) rest = g_string_new(path);
     guint hops = 0;
+    guint steps = 0;
 
     while (rest->len > 0) {
         gsize length = strcspn(rest->str, "/");
@@ -75,6 +96,11 @@ mca_tree_resolve(McaTree *tree, const char *path, McaResolve how, GError **error
             continue;
 
         g_string_append(g_string_append_c(done, '/'), name);
+        if (++steps > MAX_RESOLVE_STEPS)
+            return mca_null(
+                mca_fail(error, MCA_ERROR_PATH_CONFLICT,
+                         "%s leads through more than %d names; shorten the symbolic links on the way", path,
+                         MAX_RESOLVE_STEPS));
         if (rest->len == 0 && how == MCA_RESOLVE_PARENTS)
             break;
 

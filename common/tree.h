@@ -43,6 +43,10 @@ typedef enum {
  * or the tree's owner could have planted. */
 char *mca_tree_resolve(McaTree *tree, const char *path, McaResolve how, GError **error);
 
+/* Whether a user other than root or the tree's owner owns a directory above the resolved @path, and can so
+ * put anything there. Sets *@uid to the owner of the topmost such directory. */
+gboolean mca_tree_find_controller(McaTree *tree, const char *path, guint32 *uid);
+
 /* Looks @path up as open() would. What cannot be reached, for the reasons above, is absent. */
 McaInode *mca_tree_follow(McaTree *tree, const char *path, McaLookup depth, GError **error);
 

@@ -1,10 +1,11 @@
 #include "common/unit-file.h"
 
 #include "common/error.h"
+#include "common/limits.h"
+#include "common/text.h"
 
 #include <string.h>
 
-#define MAX_NAME_BYTES 240  /* systemd allows 255, and we add suffixes */
 #define MAX_LINE_BYTES 2047 /* Ignition's limit */
 
 gboolean
@@ -14,7 +15,7 @@ mca_unit_name_is_valid(const char *name)
                                            ".swap",    ".target", ".path",   ".timer", ".snapshot",
                                            ".slice",   ".scope",  NULL};
     const char *suffix = strrchr(name, '.');
-    if (suffix == NULL || suffix == name || name[0] == '@' || strlen(name) > MAX_NAME_BYTES ||
+    if (suffix == NULL || suffix == name || name[0] == '@' || strlen(name) > MCA_MAX_NAME_BYTES ||
         !g_strv_contains(suffixes, suffix))
         return FALSE;
 
@@ -64,6 +65,8 @@ mca_unit_name_expand(const char *name, const char *text)
     g_autoptr(GString) out = g_string_new(NULL);
 
     for (const char *c = text; *c != '\0'; c++) {
+        if (out->len > MCA_MAX_NAME_BYTES)
+            return NULL;
         if (*c != '%') {
             g_string_append_c(out, *c);
             continue;
@@ -85,14 +88,13 @@ is_comment(const char *line)
 gboolean
 mca_unit_file_check(const char *text, GError **error)
 {
-    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+    g_autoptr(GString) raw = g_string_new(NULL);
     gboolean in_section = FALSE;
     gboolean continued = FALSE;
 
-    for (guint i = 0; lines[i] != NULL; i++) {
-        const char *fault =
-            strlen(lines[i]) > MAX_LINE_BYTES ? "is too long for Ignition; break it with \\" : NULL;
-        const char *line = g_strstrip(lines[i]);
+    for (guint i = 0; mca_text_next_line(&text, raw); i++) {
+        const char *fault = raw->len > MAX_LINE_BYTES ? "is too long for Ignition; break it with \\" : NULL;
+        const char *line = g_strstrip(raw->str);
 
         if (!continued && line[0] == '[') {
             in_section = TRUE;
@@ -114,27 +116,31 @@ mca_unit_file_check(const char *text, GError **error)
 static void
 assign_words(GPtrArray *words, const char *value)
 {
-    g_auto(GStrv) parts = g_strsplit_set(value, " \t\"'", -1);
+    static const char separators[] = " \t\"'";
+
     if (value[0] == '\0')
         g_ptr_array_set_size(words, 0);
-    for (guint i = 0; parts[i] != NULL; i++)
-        if (parts[i][0] != '\0')
-            g_ptr_array_add(words, g_strdup(parts[i]));
+    while (*(value += strspn(value, separators)) != '\0' && words->len <= MCA_MAX_ENABLEMENT_STEPS) {
+        gsize length = strcspn(value, separators);
+        g_ptr_array_add(words, g_strndup(value, length));
+        value += length;
+    }
 }
 
 GStrv
 mca_unit_file_get_install(const char *text, const char *key)
 {
-    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+    g_autoptr(GString) piece = g_string_new(NULL);
     g_autoptr(GString) line = g_string_new(NULL);
     GPtrArray *words = g_ptr_array_new_with_free_func(g_free);
     gboolean in_install = FALSE;
 
-    for (guint i = 0; lines[i] != NULL; i++) {
-        if (is_comment(g_strstrip(lines[i])))
+    /* The last line may end in a backslash, and is then still to be taken. */
+    while (mca_text_next_line(&text, piece) || (g_string_truncate(piece, 0), line->len > 0)) {
+        if (is_comment(g_strstrip(piece->str)))
             continue;
-        g_string_append(line, lines[i]);
-        if (g_str_has_suffix(line->str, "\\")) {
+        g_string_append(line, piece->str);
+        if (line->len > 0 && line->str[line->len - 1] == '\\') {
             line->str[line->len - 1] = ' ';
             continue;
         }

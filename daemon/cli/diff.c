@@ -1,5 +1,7 @@
 #include "daemon/cli/diff.h"
 
+#include "common/limits.h"
+#include "common/secrets.h"
 #include "common/text.h"
 
 #include <string.h>
@@ -80,6 +82,39 @@ align(GStrv old, GStrv new)
     return rows;
 }
 
+/* Whether the setting that @line is part of goes on in the next line. A comment does not end it. */
+static gboolean
+goes_on(const char *line)
+{
+    g_autofree char *bare = g_strstrip(g_strdup(line));
+    return g_str_has_suffix(bare, "\\") || bare[0] == '#' || bare[0] == ';';
+}
+
+/* Adds to @hidden those of @lines that hold a unit's environment. */
+static void
+find_environment(GStrv lines, GHashTable *hidden)
+{
+    for (gboolean within = FALSE; *lines != NULL; lines++) {
+        within = within || mca_line_sets_environment(*lines);
+        if (within)
+            g_hash_table_add(hidden, *lines);
+        within = within && goes_on(*lines);
+    }
+}
+
+/* After aligning, so that a changed value still shows as a changed line. */
+static void
+hide_environment(GArray *rows, GStrv old, GStrv new)
+{
+    g_autoptr(GHashTable) hidden = g_hash_table_new(g_str_hash, g_str_equal);
+    find_environment(old, hidden);
+    find_environment(new, hidden);
+
+    for (guint i = 0; i < rows->len; i++)
+        if (g_hash_table_contains(hidden, g_array_index(rows, Row, i).line))
+            g_array_index(rows, Row, i).line = "(environment, not shown)\n";
+}
+
 static gboolean
 is_shown(const GArray *rows, guint index)
 {
@@ -134,12 +169,13 @@ is_text(const McaInode *inode, const char *text)
 static gboolean
 is_secret(const McaInode *inode, const char *text)
 {
-    static const char *const signs[] = {"PRIVATE KEY", "\"auths\"", "client-key-data", "token:"};
+    return mca_text_may_be_secret(text) || (inode->type == MCA_INODE_FILE && (inode->mode & S_IROTH) == 0);
+}
 
-    for (gsize i = 0; i < G_N_ELEMENTS(signs); i++)
-        if (strstr(text, signs[i]) != NULL)
-            return TRUE;
-    return inode->type == MCA_INODE_FILE && (inode->mode & S_IROTH) == 0;
+static gboolean
+is_large(GBytes *contents)
+{
+    return contents != NULL && g_bytes_get_size(contents) > MCA_MAX_DIFF_BYTES;
 }
 
 char *
@@ -151,20 +187,26 @@ mca_diff_step(const McaStep *step)
         (old != NULL && new != NULL &&g_bytes_equal(old, new)))
         return NULL;
 
+    g_autofree char *path = mca_text_printable(step->path);
+    if (is_large(old) || is_large(new))
+        return g_strdup_printf("(%s is too large, and is not shown)\n", path);
+
     g_autofree char *before = mca_text_from_bytes(old);
     g_autofree char *after = mca_text_from_bytes(new);
     if (step->guarded || is_secret(step->before, before) || is_secret(step->after, after) ||
-        g_str_has_suffix(step->path, "/kubelet/config.json"))
-        return g_strdup_printf("(%s may be a secret, and is not shown)\n", step->path);
+        mca_path_may_be_secret(step->path) ||
+        (step->change != NULL && mca_path_may_be_secret(step->change->name)))
+        return g_strdup_printf("(%s may be a secret, and is not shown)\n", path);
     if (!is_text(step->before, before) || !is_text(step->after, after))
-        return g_strdup_printf("(%s is not text, and is not shown)\n", step->path);
+        return g_strdup_printf("(%s is not text, and is not shown)\n", path);
 
     g_auto(GStrv) old_lines = split_lines(before);
     g_auto(GStrv) new_lines = split_lines(after);
     g_autoptr(GArray) rows = align(old_lines, new_lines);
     GString *out = g_string_new(NULL);
-    g_string_printf(out, "--- %s\n+++ %s\n", old != NULL ? step->path : "/dev/null",
-                    new != NULL ? step->path : "/dev/null");
+    g_string_printf(out, "--- %s\n+++ %s\n", old != NULL ? path : "/dev/null",
+                    new != NULL ? path : "/dev/null");
+    hide_environment(rows, old_lines, new_lines);
     append_hunks(out, rows);
     return g_string_free(out, FALSE);
 }

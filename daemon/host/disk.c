@@ -3,6 +3,7 @@
 #include "common/error.h"
 #include "common/limits.h"
 #include "common/paths.h"
+#include "daemon/host/labels.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -30,6 +31,13 @@ mca_disk_open_parent(McaDisk *disk, const char *path, const char **name)
     gboolean in_var = disk->var_fd >= 0 && mca_path_is_within(path, "/var");
     g_auto(McaFd) fd = fcntl(in_var ? disk->var_fd : disk->root_fd, F_DUPFD_CLOEXEC, 3);
     const char *rest = path + (in_var ? strlen("/var") : 0);
+
+    /* Paths are resolved by now, so this one is from a damaged record. */
+    if (strstr(path, "/../") != NULL || g_str_has_suffix(path, "/..")) {
+        *name = ".";
+        errno = EINVAL;
+        return -1;
+    }
 
     rest += *rest == '/';
     for (const char *slash; fd >= 0 && (slash = strchr(rest, '/')) != NULL; rest = slash + 1) {
@@ -71,17 +79,6 @@ read_xattrs(int fd)
 }
 
 static gboolean
-read_contents(int parent, const char *name, McaInode *inode)
-{
-    /* O_NONBLOCK, in case a FIFO has taken the file's place since it was looked at. */
-    g_auto(McaFd) fd = openat(parent, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd < 0 || (inode->contents = mca_fd_read_all(fd, MCA_MAX_FILE_BYTES)) == NULL)
-        return FALSE;
-    inode->xattrs = read_xattrs(fd);
-    return TRUE;
-}
-
-static gboolean
 read_target(int parent, const char *name, McaInode *inode)
 {
     char target[PATH_MAX];
@@ -102,6 +99,73 @@ get_type(mode_t mode)
 }
 
 static McaInode *
+new_inode(const struct stat *info)
+{
+    McaInode *inode =
+        mca_inode_new(get_type(info->st_mode), info->st_mode & 07777, info->st_uid, info->st_gid);
+    inode->size = info->st_size;
+    inode->device = info->st_dev;
+    inode->number = info->st_ino;
+    return inode;
+}
+
+typedef struct {
+    GBytes *contents;
+    gsize *held_bytes;
+} Holding;
+
+static void
+holding_free(gpointer data)
+{
+    Holding *holding = data;
+    *holding->held_bytes -= g_bytes_get_size(holding->contents);
+    g_rc_box_release(holding->held_bytes);
+    g_bytes_unref(holding->contents);
+    g_free(holding);
+}
+
+/* Takes @contents, and counts them for as long as the result lives. */
+static GBytes *
+hold(McaDisk *disk, GBytes *contents)
+{
+    Holding holding = {contents, g_rc_box_acquire(disk->held_bytes)};
+    *disk->held_bytes += g_bytes_get_size(contents);
+    return g_bytes_new_with_free_func(g_bytes_get_data(contents, NULL), g_bytes_get_size(contents),
+                                      holding_free, g_memdup2(&holding, sizeof holding));
+}
+
+/* Something else may have taken the file's place since it was looked at: a FIFO, which must not block, or
+ * another's secret, which must not get the first one's owner. */
+static McaInode *
+read_file(McaDisk *disk, int parent, const char *name, const char *path, GError **error)
+{
+    g_auto(McaFd) fd = openat(parent, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    struct stat info;
+    if (fd < 0 || fstat(fd, &info) < 0)
+        return mca_null(mca_fail_errno(error, "reading %s", path));
+
+    g_autoptr(McaInode) inode = new_inode(&info);
+    if (inode->type != MCA_INODE_FILE)
+        return g_steal_pointer(&inode);
+    if (*disk->held_bytes > MCA_MAX_HELD_BYTES)
+        return mca_null(
+            mca_fail(error, MCA_ERROR_PATH_CONFLICT,
+                     "the files at the config's paths have more than %zu MiB; move the large ones away",
+                     MCA_MAX_HELD_BYTES / MCA_MIB));
+
+    GBytes *contents = mca_fd_read_all(fd, MCA_MAX_FILE_BYTES);
+    if (contents == NULL && errno == EFBIG)
+        return mca_null(mca_fail(error, MCA_ERROR_PATH_CONFLICT,
+                                 "%s is larger than the %zu MiB that can be read or saved; move it away",
+                                 path, MCA_MAX_FILE_BYTES / MCA_MIB));
+    if (contents == NULL)
+        return mca_null(mca_fail_errno(error, "reading %s", path));
+    inode->contents = hold(disk, contents);
+    inode->xattrs = read_xattrs(fd);
+    return g_steal_pointer(&inode);
+}
+
+static McaInode *
 disk_lookup(McaTree *tree, const char *path, McaLookup depth, GError **error)
 {
     const char *name;
@@ -111,21 +175,12 @@ disk_lookup(McaTree *tree, const char *path, McaLookup depth, GError **error)
     if (parent < 0 || fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
         return mca_disk_errno_is_absent() ? mca_inode_new_absent()
                                           : mca_null(mca_fail_errno(error, "looking at %s", path));
+    if (S_ISREG(info.st_mode) && depth == MCA_LOOKUP_CONTENTS)
+        return read_file((McaDisk *)tree, parent, name, path, error);
 
-    g_autoptr(McaInode) inode =
-        mca_inode_new(get_type(info.st_mode), info.st_mode & 07777, info.st_uid, info.st_gid);
-    inode->size = info.st_size;
-    inode->device = info.st_dev;
-    inode->number = info.st_ino;
-    if ((inode->type == MCA_INODE_SYMLINK && !read_target(parent, name, inode)) ||
-        (inode->type == MCA_INODE_FILE && depth == MCA_LOOKUP_CONTENTS &&
-         !read_contents(parent, name, inode))) {
-        if (errno == EFBIG)
-            return mca_null(mca_fail(error, MCA_ERROR_PATH_CONFLICT,
-                                     "%s is larger than the %zu MiB that can be read or saved; move it away",
-                                     path, MCA_MAX_FILE_BYTES / MCA_MIB));
+    g_autoptr(McaInode) inode = new_inode(&info);
+    if (inode->type == MCA_INODE_SYMLINK && !read_target(parent, name, inode))
         return mca_null(mca_fail_errno(error, "reading %s", path));
-    }
     return g_steal_pointer(&inode);
 }
 
@@ -152,6 +207,8 @@ mca_disk_free(McaDisk *disk)
 {
     mca_fd_close(disk->root_fd);
     mca_fd_close(disk->var_fd);
+    g_clear_pointer(&disk->labels, mca_labels_free);
+    g_rc_box_release(disk->held_bytes);
     g_free(disk);
 }
 
@@ -166,7 +223,8 @@ mca_disk_open(const char *root, const char *var, GError **error)
 {
     static const McaTreeClass class = {disk_lookup, disk_list, disk_free};
     g_autoptr(McaDisk) disk = g_new(McaDisk, 1);
-    *disk = (McaDisk){{&class}, open(root, O_PATH | O_DIRECTORY | O_CLOEXEC), -1};
+    *disk = (McaDisk){
+        {&class}, open(root, O_PATH | O_DIRECTORY | O_CLOEXEC), -1, .held_bytes = g_rc_box_new0(gsize)};
 
     if (disk->root_fd < 0)
         return mca_null(mca_fail_errno(error, "opening %s", root));

@@ -5,11 +5,15 @@
 #include "daemon/host/fd.h"
 #include "policy/plan/plan.h"
 
+typedef struct McaLabels McaLabels;
+
 typedef struct {
     McaTree tree;
     int root_fd;
-    int var_fd;       /* or -1, if /var is the root's own */
-    gboolean running; /* whether this is the running system, whose tmpfs mounts do not outlast a boot */
+    int var_fd;        /* or -1, if /var is the root's own */
+    gboolean running;  /* whether this is the running system, whose tmpfs mounts do not outlast a boot */
+    McaLabels *labels; /* NULL until something is written */
+    gsize *held_bytes; /* of the contents that were looked up and are still in use; a GRcBox */
 } McaDisk;
 
 /* @var is the directory to show as /var, or NULL. */

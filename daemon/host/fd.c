@@ -31,8 +31,11 @@ mca_fd_read_all(int fd, gsize max_bytes)
 
     while (size <= max_bytes && (gsize)info.st_size <= max_bytes) {
         if (size == room)
-            room *= 2;
-        data = g_realloc(data, room);
+            room = MIN(room * 2, max_bytes + 1);
+        char *larger = g_try_realloc(data, room);
+        if (larger == NULL)
+            return NULL;
+        data = larger;
 
         ssize_t got = TEMP_FAILURE_RETRY(read(fd, data + size, room - size));
         if (got < 0)

@@ -60,6 +60,19 @@ fail_damaged(GError **error)
                                   "cannot be undone; remove it, and apply a config again");
 }
 
+/* A file that cannot be read, as one that a user has made huge, is simply written again. */
+static gboolean
+is_as_before(McaDisk *disk, const char *path, const McaInode *found, const McaInode *before)
+{
+    if (found->type != MCA_INODE_FILE || before->type != MCA_INODE_FILE)
+        return mca_inode_equal(found, before);
+    if (found->size != g_bytes_get_size(before->contents))
+        return FALSE;
+
+    g_autoptr(McaInode) file = mca_tree_lookup(&disk->tree, path, MCA_LOOKUP_CONTENTS, NULL);
+    return file != NULL && mca_inode_equal(file, before);
+}
+
 /* Adds the step that takes one path from what it is now to what the journal holds. */
 static gboolean
 add_path_step(McaDisk *disk, McaSteps *steps, GVariant *entry, McaUndoScope scope, GError **error)
@@ -71,7 +84,7 @@ add_path_step(McaDisk *disk, McaSteps *steps, GVariant *entry, McaUndoScope scop
 
     g_variant_get(entry, "(&suuuu@ay@a(ayay))", &path, &type, &inode->mode, &inode->uid, &inode->gid, &data,
                   &inode->xattrs);
-    if (path[0] != '/' || type > MCA_INODE_SYMLINK)
+    if (!mca_path_is_clean(path) || type > MCA_INODE_SYMLINK)
         return fail_damaged(error);
     if (scope == MCA_UNDO_VAR && !mca_path_is_within(path, "/var"))
         return TRUE;
@@ -82,10 +95,10 @@ add_path_step(McaDisk *disk, McaSteps *steps, GVariant *entry, McaUndoScope scop
     else if (type == MCA_INODE_SYMLINK)
         inode->target = g_variant_dup_bytestring(data, NULL);
 
-    g_autoptr(McaInode) found = mca_tree_lookup(&disk->tree, path, MCA_LOOKUP_CONTENTS, error);
+    g_autoptr(McaInode) found = mca_tree_lookup(&disk->tree, path, MCA_LOOKUP_METADATA, error);
     if (found == NULL || !mca_transaction_sweep(disk, path, error))
         return FALSE;
-    if (!mca_inode_equal(found, inode))
+    if (!is_as_before(disk, path, found, inode))
         mca_steps_add_path(steps, path, found, inode);
     return TRUE;
 }
@@ -133,7 +146,7 @@ mca_journal_undo(McaDisk *disk, McaUndoScope scope, GError **error)
         return TRUE;
 
     g_autoptr(McaSteps) steps = decode(disk, journal, scope, error);
-    if (steps == NULL || !mca_transaction_run(disk, steps, error))
+    if (steps == NULL || !mca_transaction_undo(disk, steps, error))
         return mca_prefix_error(error, "undoing the update");
     return mca_journal_drop(disk, error);
 }

@@ -5,6 +5,7 @@
 #include "common/paths.h"
 #include "common/text.h"
 #include "daemon/host/inode-writer.h"
+#include "daemon/host/labels.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,9 +15,9 @@
 
 /* lckpwdf() itself knows only the running system's /etc. */
 static int
-lock_accounts(int etc)
+lock_accounts(McaDisk *disk, int etc)
 {
-    g_auto(McaFd) fd = openat(etc, ".pwd.lock", O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    g_auto(McaFd) fd = mca_labels_open_lock(disk, etc, "/etc/.pwd.lock", O_WRONLY);
     struct flock whole = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
 
     for (guint waited = 0; fd >= 0 && fcntl(fd, F_OFD_SETLK, &whole) < 0; waited += LOCK_INTERVAL_MS) {
@@ -34,7 +35,7 @@ mca_shadow_apply(McaDisk *disk, GPtrArray *steps, GError **error)
         return TRUE;
 
     g_auto(McaFd) etc = mca_disk_open_directory(disk, "/etc");
-    g_auto(McaFd) lock = etc >= 0 ? lock_accounts(etc) : -1;
+    g_auto(McaFd) lock = etc >= 0 ? lock_accounts(disk, etc) : -1;
     if (lock < 0)
         return mca_fail_errno(error, "locking /etc/.pwd.lock");
 
@@ -57,5 +58,6 @@ mca_shadow_apply(McaDisk *disk, GPtrArray *steps, GError **error)
 
     g_autoptr(McaInode) edited = mca_inode_new_file(contents, file->mode, file->uid, file->gid);
     edited->xattrs = file->xattrs != NULL ? g_variant_ref(file->xattrs) : NULL;
-    return mca_inode_replace_at(etc, "shadow", edited) || mca_fail_errno(error, "writing " MCA_SHADOW);
+    g_autoptr(McaInode) labelled = mca_labels_attach(disk, MCA_SHADOW, edited);
+    return mca_inode_replace_at(etc, "shadow", labelled) || mca_fail_errno(error, "writing " MCA_SHADOW);
 }

@@ -2,6 +2,7 @@
 
 #include "common/paths.h"
 #include "daemon/host/inode-writer.h"
+#include "daemon/host/labels.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,18 +21,28 @@ make_directories(McaDisk *disk, const char *path)
     g_autofree char *above = g_path_get_dirname(path);
     g_auto(McaFd) parent = make_directories(disk, above);
     g_autoptr(McaInode) inode = mca_inode_new(MCA_INODE_DIRECTORY, 0755, geteuid(), getegid());
-    if (parent < 0 || !mca_inode_make_directory_at(parent, strrchr(path, '/') + 1, inode) ||
-        fsync(parent) < 0)
+    if (parent < 0)
+        return -1;
+
+    g_autoptr(McaInode) labelled = mca_labels_attach(disk, path, inode);
+    if (!mca_inode_make_directory_at(parent, strrchr(path, '/') + 1, labelled) || fsync(parent) < 0)
         return -1;
     return mca_disk_open_directory(disk, path);
+}
+
+/* Where the file @name, or with NULL the directory, really is. */
+static char *
+locate(McaDisk *disk, const char *name)
+{
+    g_autofree char *resolved = mca_tree_resolve(&disk->tree, MCA_STATE_DIR, MCA_RESOLVE_ALL, NULL);
+    return g_build_filename(resolved != NULL ? resolved : MCA_STATE_DIR, name, NULL);
 }
 
 /* Returns -1 and sets errno on failure. */
 static int
 open_store(McaDisk *disk, gboolean create)
 {
-    g_autofree char *resolved = mca_tree_resolve(&disk->tree, MCA_STATE_DIR, MCA_RESOLVE_ALL, NULL);
-    const char *path = resolved != NULL ? resolved : MCA_STATE_DIR;
+    g_autofree char *path = locate(disk, NULL);
     return create ? make_directories(disk, path) : mca_disk_open_directory(disk, path);
 }
 
@@ -62,7 +73,9 @@ mca_state_dir_write(McaDisk *disk, const char *name, GBytes *contents, guint32 m
         return mca_fail_errno(error, "making " MCA_STATE_DIR);
 
     g_autoptr(McaInode) file = mca_inode_new_file(contents, mode, geteuid(), getegid());
-    return mca_inode_replace_at(store, name, file) ||
+    g_autofree char *path = locate(disk, name);
+    g_autoptr(McaInode) labelled = mca_labels_attach(disk, path, file);
+    return mca_inode_replace_at(store, name, labelled) ||
            mca_fail_errno(error, "writing " MCA_STATE_DIR "/%s", name);
 }
 
@@ -88,9 +101,9 @@ int
 mca_state_dir_lock(McaDisk *disk, const char *name, GError **error)
 {
     /* Whoever can open the file can hold the lock, so only its owner can. */
+    g_autofree char *path = locate(disk, name);
     g_auto(McaFd) store = open_store(disk, TRUE);
-    g_auto(McaFd) fd =
-        store >= 0 ? openat(store, name, O_RDONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600) : -1;
+    g_auto(McaFd) fd = store >= 0 ? mca_labels_open_lock(disk, store, path, O_RDONLY) : -1;
 
     if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
         return mca_fd_steal(&fd);

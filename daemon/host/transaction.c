@@ -1,7 +1,9 @@
 #include "daemon/host/transaction.h"
 
 #include "common/collections.h"
+#include "common/paths.h"
 #include "daemon/host/inode-writer.h"
+#include "daemon/host/labels.h"
 #include "daemon/host/shadow.h"
 
 #include <errno.h>
@@ -15,6 +17,7 @@
 
 typedef struct {
     McaDisk *disk;
+    gboolean undoing;
     gboolean singly;
     GHashTable *by_path;     /* to McaStep */
     GHashTable *directories; /* the paths of those that need a flush */
@@ -75,21 +78,33 @@ remove_path(Transaction *transaction, const McaStep *step, int parent, const cha
 {
     if (unlinkat(parent, name, is_directory(step->before) ? AT_REMOVEDIR : 0) == 0 || errno == ENOENT)
         return TRUE;
-    /* A directory that has gained someone else's files stays. */
-    return errno == ENOTEMPTY && step->after->type == MCA_INODE_ABSENT;
+    /* A directory that has gained someone else's files stays, unless the old file needs its place back. */
+    return errno == ENOTEMPTY && (step->after->type == MCA_INODE_ABSENT ||
+                                  (transaction->undoing && mca_inode_clear_at(parent, name)));
+}
+
+static McaInode *
+label(const Transaction *transaction, const McaStep *step)
+{
+    return transaction->undoing && mca_inode_has_label(step->after)
+               ? mca_inode_ref(step->after)
+               : mca_labels_attach(transaction->disk, step->path, step->after);
 }
 
 static gboolean
 prepare_path(Transaction *transaction, const McaStep *step, int parent, const char *name)
 {
-    if (is_directory(step->after)) {
+    g_autoptr(McaInode) inode = label(transaction, step);
+
+    if (is_directory(inode)) {
         g_hash_table_add(transaction->directories, g_strdup(step->path));
-        return mca_inode_make_directory_at(parent, name, step->after);
+        return is_directory(step->before) ? mca_inode_restate_directory_at(parent, name, step->before, inode)
+                                          : mca_inode_make_directory_at(parent, name, inode);
     }
 
     g_autofree char *temporary = mca_temporary_name(name);
     g_auto(McaFd) fd = -1;
-    if (!mca_inode_create_at(parent, temporary, step->after, transaction->singly, &fd))
+    if (!mca_inode_create_at(parent, temporary, inode, transaction->singly, &fd))
         return FALSE;
     if (fd >= 0 && transaction->singly) {
         g_array_append_val(transaction->written, fd);
@@ -107,8 +122,7 @@ prepare_hard_link(Transaction *transaction, const McaStep *step, int parent, con
     g_autofree char *new_target = mca_temporary_name(target_name);
     gboolean target_is_new = g_hash_table_contains(transaction->by_path, step->after->target);
 
-    (void)unlinkat(parent, temporary, 0);
-    return target_parent >= 0 &&
+    return target_parent >= 0 && mca_inode_clear_at(parent, temporary) &&
            linkat(target_parent, target_is_new ? new_target : target_name, parent, temporary, 0) == 0;
 }
 
@@ -117,6 +131,32 @@ rename_path(Transaction *transaction, const McaStep *step, int parent, const cha
 {
     g_autofree char *temporary = mca_temporary_name(name);
     return renameat(parent, temporary, parent, name) == 0;
+}
+
+/* What was written beside a new policy has the old one's labels. */
+static gboolean
+relabel_path(Transaction *transaction, const McaStep *step, int parent, const char *name)
+{
+    g_autoptr(McaInode) inode = label(transaction, step);
+    g_auto(McaFd) fd = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    struct stat info;
+
+    if (fd < 0 || fstat(fd, &info) < 0)
+        return FALSE;
+    /* Anything with another owner is not what we wrote. */
+    return info.st_uid != inode->uid || mca_inode_write_xattrs(fd, inode);
+}
+
+/* A user who has moved a directory of theirs away has taken what was in it along. */
+static gboolean
+has_left_with_user(const Transaction *transaction, const McaStep *step)
+{
+    guint32 user;
+    int cause = errno;
+    gboolean left = transaction->undoing && mca_disk_errno_is_absent() &&
+                    mca_tree_find_controller(&transaction->disk->tree, step->path, &user);
+    errno = cause;
+    return left;
 }
 
 /* Removals run backwards, which puts children before their parents. */
@@ -132,6 +172,8 @@ run_stage(Transaction *transaction, const GPtrArray *steps, Filter filter, Stage
 
         const char *name;
         g_auto(McaFd) parent = mca_disk_open_parent(transaction->disk, step->path, &name);
+        if (parent < 0 && has_left_with_user(transaction, step))
+            continue;
         if (parent < 0 || !stage(transaction, step, parent, name))
             return mca_fail_errno(error, "%s %s", removing ? "removing" : "writing", step->path);
         g_hash_table_add(transaction->directories, g_path_get_dirname(step->path));
@@ -180,14 +222,26 @@ close_element(gpointer fd)
     mca_fd_close(*(int *)fd);
 }
 
-gboolean
-mca_transaction_run(McaDisk *disk, const McaSteps *steps, GError **error)
+static gboolean
+follow_new_policy(Transaction *transaction, const GPtrArray *steps, GError **error)
+{
+    MCA_FOREACH (const McaStep, step, steps) {
+        if (!mca_path_is_within(step->path, MCA_POLICY_DIR))
+            continue;
+        mca_labels_forget(transaction->disk);
+        return run_stage(transaction, steps, is_prepared_first, relabel_path, error);
+    }
+    return TRUE;
+}
+
+static gboolean
+run(McaDisk *disk, const McaSteps *steps, gboolean undoing, GError **error)
 {
     g_autoptr(GHashTable) by_path = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) directories = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GArray) written = g_array_new(FALSE, FALSE, sizeof(int));
-    Transaction transaction = {disk, steps->paths->len <= MAX_STEPS_FLUSHED_SINGLY, by_path, directories,
-                               written};
+    Transaction transaction = {disk,    undoing,     steps->paths->len <= MAX_STEPS_FLUSHED_SINGLY,
+                               by_path, directories, written};
 
     g_array_set_clear_func(written, close_element);
     MCA_FOREACH (McaStep, step, steps->paths)
@@ -199,7 +253,20 @@ mca_transaction_run(McaDisk *disk, const McaSteps *steps, GError **error)
            flush_data(&transaction, error) &&
            run_stage(&transaction, steps->paths, is_renamed, rename_path, error) &&
            run_stage(&transaction, steps->paths, goes_late, remove_path, error) &&
-           flush_directories(&transaction, error) && mca_shadow_apply(disk, steps->passwords, error);
+           follow_new_policy(&transaction, steps->paths, error) && flush_directories(&transaction, error) &&
+           mca_shadow_apply(disk, steps->passwords, error);
+}
+
+gboolean
+mca_transaction_run(McaDisk *disk, const McaSteps *steps, GError **error)
+{
+    return run(disk, steps, FALSE, error);
+}
+
+gboolean
+mca_transaction_undo(McaDisk *disk, const McaSteps *steps, GError **error)
+{
+    return run(disk, steps, TRUE, error);
 }
 
 gboolean
@@ -212,7 +279,7 @@ mca_transaction_sweep(McaDisk *disk, const char *path, GError **error)
 
     /* Looking first lets an undo pass over a read-only mount on which nothing was written. */
     if (parent >= 0 && fstatat(parent, temporary, &info, AT_SYMLINK_NOFOLLOW) == 0 &&
-        unlinkat(parent, temporary, 0) == 0)
+        mca_inode_clear_at(parent, temporary))
         return TRUE;
     return mca_disk_errno_is_absent() || mca_fail_errno(error, "removing the temporary file of %s", path);
 }

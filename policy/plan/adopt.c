@@ -28,7 +28,7 @@ adopt_path(McaDraft *draft, McaLedger *ledger, McaKind kind, const char *name, c
 }
 
 static void
-adopt_unit(McaDraft *draft, McaLedger *ledger, const McaUnit *unit)
+adopt_unit(McaDraft *draft, McaLedger *ledger, const McaUnit *unit, GHashTable *index)
 {
     g_autofree char *path = g_strconcat(MCA_UNITS_DIR "/", unit->name, NULL);
     if (unit->contents != NULL || unit->mask == MCA_CHOICE_YES)
@@ -40,9 +40,9 @@ adopt_unit(McaDraft *draft, McaLedger *ledger, const McaUnit *unit)
             adopt_path(draft, ledger, MCA_KIND_UNIT, unit->name, dropin_path);
     }
 
-    if (unit->enabled != MCA_CHOICE_YES)
+    const GPtrArray *links = g_hash_table_lookup(index, unit->name);
+    if (unit->enabled != MCA_CHOICE_YES || links == NULL)
         return;
-    g_autoptr(GPtrArray) links = mca_enablement_find_links(draft, unit->name);
     MCA_FOREACH (const char, link, links)
         adopt_path(draft, ledger, MCA_KIND_UNIT, unit->name, link);
 }
@@ -67,13 +67,14 @@ McaLedger *
 mca_draft_adopt(McaDraft *draft)
 {
     McaLedger *ledger = mca_ledger_new();
+    g_autoptr(GHashTable) links = mca_enablement_index_links(draft);
 
     MCA_FOREACH (const McaEntry, entry, draft->current->entries)
         if (entry->type != MCA_INODE_DIRECTORY && (entry->type != MCA_INODE_FILE || entry->contents != NULL))
             adopt_path(draft, ledger, entry->type == MCA_INODE_FILE ? MCA_KIND_FILE : MCA_KIND_LINK,
                        entry->path, entry->path);
     MCA_FOREACH (const McaUnit, unit, draft->current->units)
-        adopt_unit(draft, ledger, unit);
+        adopt_unit(draft, ledger, unit, links);
     MCA_FOREACH (const McaUser, user, draft->current->users)
         adopt_user(draft, ledger, user);
 

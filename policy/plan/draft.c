@@ -1,8 +1,12 @@
 #include "policy/plan/draft.h"
 
 #include "common/collections.h"
+#include "common/limits.h"
 #include "common/overlay.h"
 #include "common/paths.h"
+#include "common/text.h"
+
+#define MAX_DETAIL_BYTES 1000
 
 static McaInode *
 absent_on_failure(McaDraft *draft, McaInode *inode, const GError *error)
@@ -83,10 +87,11 @@ mca_draft_resolve(McaDraft *draft, const McaClaimant *by, const char *path)
     g_autoptr(GError) error = NULL;
     char *resolved = mca_tree_resolve(draft->tree, path, MCA_RESOLVE_PARENTS, &error);
 
-    if (resolved != NULL && !g_utf8_validate(resolved, -1, NULL)) {
+    if (resolved != NULL && !mca_text_is_printable(resolved)) {
         g_clear_pointer(&resolved, g_free);
         mca_fail(&error, MCA_ERROR_PATH_CONFLICT,
-                 "a symbolic link on the way is not UTF-8; rename what it points to");
+                 "a symbolic link on the way leads to a name that is not printable UTF-8; rename what it "
+                 "points to");
     }
     if (resolved == NULL) {
         mca_prefix_error(&error, "%s", by->where);
@@ -193,11 +198,28 @@ check_claim(McaDraft *draft, const McaClaimant *by, const char *path, const McaI
     return TRUE;
 }
 
+/* Symlinks and missing parents multiply what a config spells out. The plan keeps several copies of each path,
+ * so a long one counts as if all were as long. */
+static gboolean
+check_room_for_claim(McaDraft *draft, const char *path)
+{
+    gsize count = g_hash_table_size(draft->claims);
+    if (count < MCA_MAX_CLAIMS && count * strlen(path) <= MCA_MAX_CLAIMS * (gsize)MCA_MAX_USUAL_PATH_BYTES)
+        return TRUE;
+    return mca_findings_refuse(
+        draft->findings, MCA_ERROR_INVALID_CONFIG,
+        "%s: with their parents and links, the entries make more than %d paths, or too many "
+        "long ones; use fewer, or build them into the OS image",
+        draft->target->config->where, MCA_MAX_CLAIMS);
+}
+
 void
 mca_draft_claim(McaDraft *draft, const McaClaimant *by, const char *path, McaInode *inode, McaInode *parent)
 {
+    if (mca_findings_are_full(draft->findings) || !check_room_for_claim(draft, ""))
+        return;
     g_autofree char *resolved = mca_draft_resolve(draft, by, path);
-    if (resolved == NULL)
+    if (resolved == NULL || !check_room_for_claim(draft, resolved))
         return;
 
     g_autoptr(McaInode) found = mca_draft_lookup(draft, draft->tree, resolved, MCA_LOOKUP_METADATA);
@@ -235,7 +257,8 @@ mca_draft_note_change(McaDraft *draft, McaKind kind, McaVerb verb, const char *n
         g_hash_table_insert(draft->changes, g_steal_pointer(&key), change);
     } else if (detail != NULL) {
         g_autofree char *earlier = change->detail;
-        change->detail = earlier != NULL ? g_strjoin("; ", earlier, detail, NULL) : g_strdup(detail);
+        g_autofree char *all = earlier != NULL ? g_strjoin("; ", earlier, detail, NULL) : g_strdup(detail);
+        change->detail = mca_text_abridge(all, MAX_DETAIL_BYTES);
     }
     return change;
 }
@@ -245,11 +268,10 @@ config_has(const McaConfig *config, McaKind kind, const char *name)
 {
     if (config == NULL)
         return FALSE;
-    MCA_FOREACH (const McaUnit, unit, config->units)
-        if (kind == MCA_KIND_UNIT && g_str_equal(unit->name, name))
-            return TRUE;
+    if (kind == MCA_KIND_UNIT)
+        return mca_config_find_unit(config, name) != NULL;
     MCA_FOREACH (const McaUser, user, config->users)
-        if (kind == MCA_KIND_USER && g_str_equal(user->name, name))
+        if (g_str_equal(user->name, name))
             return TRUE;
     return FALSE;
 }

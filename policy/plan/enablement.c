@@ -1,6 +1,7 @@
 #include "policy/plan/enablement.h"
 
 #include "common/collections.h"
+#include "common/limits.h"
 #include "common/paths.h"
 #include "common/unit-file.h"
 #include "policy/unit-search.h"
@@ -10,17 +11,37 @@ static const struct {
     const char *suffix;
 } dependencies[] = {{"WantedBy", ".wants"}, {"RequiredBy", ".requires"}, {"UpheldBy", ".upholds"}};
 
-/* One config entry's walk through its unit and those that Also= names. */
+/* A walk through the config's units and those that Also= names. */
 typedef struct {
     McaDraft *draft;
-    McaClaimant by;
+    McaClaimant by; /* the entry that led here */
     gboolean enable;
     GHashTable *visited;
+    GHashTable *links; /* for disabling: see mca_enablement_index_links() */
+    gsize steps;
+    gsize bytes;
 } Walk;
+
+static gboolean
+is_exhausted(const Walk *walk)
+{
+    return walk->steps > MCA_MAX_ENABLEMENT_STEPS || walk->bytes > MCA_MAX_ENABLEMENT_BYTES;
+}
+
+static void
+append_file(Walk *walk, GString *text, const char *path)
+{
+    if (is_exhausted(walk))
+        return;
+    g_autofree char *more = mca_draft_read_text(walk->draft, path);
+    walk->bytes += strlen(more);
+    if (!is_exhausted(walk))
+        g_string_append_printf(text, "%s\n\n[Unit]\n", more);
+}
 
 /* The unit's file followed by its drop-ins, of which the first with each name counts. */
 static char *
-read_unit(McaDraft *draft, const char *name, const char *path)
+read_unit(Walk *walk, const char *name, const char *path)
 {
     g_autoptr(GHashTable) dropins = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     g_autofree char *template = mca_unit_name_get_template(name);
@@ -29,31 +50,31 @@ read_unit(McaDraft *draft, const char *name, const char *path)
     for (const char *const *directory = mca_unit_directories; *directory != NULL; directory++) {
         for (const char *const *owner = owners; *owner != NULL; owner++) {
             g_autofree char *parent = g_strdup_printf("%s/%s.d", *directory, *owner);
-            g_autoptr(GPtrArray) files = mca_draft_list(draft, parent);
+            g_autoptr(GPtrArray) files = mca_draft_list(walk->draft, parent);
+            walk->steps += files->len;
             MCA_FOREACH (const char, file, files)
                 if (g_str_has_suffix(file, ".conf") && !g_hash_table_contains(dropins, file))
                     g_hash_table_insert(dropins, g_strdup(file), g_build_filename(parent, file, NULL));
         }
     }
 
-    g_autofree char *main_text = mca_draft_read_text(draft, path);
-    GString *text = g_string_new(main_text);
+    GString *text = g_string_new(NULL);
     g_autoptr(GPtrArray) files = mca_table_sorted_keys(dropins);
-    MCA_FOREACH (const char, file, files) {
-        g_autofree char *more = mca_draft_read_text(draft, g_hash_table_lookup(dropins, file));
-        g_string_append_printf(text, "\n\n[Unit]\n%s", more);
-    }
+    append_file(walk, text, path);
+    MCA_FOREACH (const char, file, files)
+        append_file(walk, text, g_hash_table_lookup(dropins, file));
     return g_string_free(text, FALSE);
 }
 
 /* The unit names under @key, with their specifiers expanded for the unit @name. */
 static GPtrArray *
-read_names(const Walk *walk, const char *text, const char *key, const char *name)
+read_names(Walk *walk, const char *text, const char *key, const char *name)
 {
     GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
     g_auto(GStrv) words = mca_unit_file_get_install(text, key);
 
-    for (guint i = 0; words[i] != NULL; i++) {
+    walk->steps += g_strv_length(words);
+    for (guint i = 0; words[i] != NULL && !is_exhausted(walk); i++) {
         g_autofree char *expanded = mca_unit_name_expand(name, words[i]);
         if (expanded != NULL && mca_unit_name_is_valid(expanded))
             g_ptr_array_add(names, g_steal_pointer(&expanded));
@@ -66,7 +87,7 @@ read_names(const Walk *walk, const char *text, const char *key, const char *name
 }
 
 static void
-claim_link(const Walk *walk, const char *path, const char *target)
+claim_link(Walk *walk, const char *path, const char *target)
 {
     /* Another spelling of the same link will do, such as one through /lib. */
     g_autofree char *found = mca_tree_resolve(walk->draft->tree, path, MCA_RESOLVE_ALL, NULL);
@@ -81,7 +102,7 @@ claim_link(const Walk *walk, const char *path, const char *target)
 
 /* Returns how many links the unit asks for. */
 static guint
-link_dependencies(const Walk *walk, const char *name, const char *path, const char *text)
+link_dependencies(Walk *walk, const char *name, const char *path, const char *text)
 {
     g_auto(GStrv) defaults = mca_unit_file_get_install(text, "DefaultInstance");
     gboolean use_default = mca_unit_name_is_template(name) && defaults[0] != NULL;
@@ -105,7 +126,7 @@ link_dependencies(const Walk *walk, const char *name, const char *path, const ch
 }
 
 static guint
-link_aliases(const Walk *walk, const char *name, const char *path, const char *text)
+link_aliases(Walk *walk, const char *name, const char *path, const char *text)
 {
     g_autoptr(GPtrArray) aliases = read_names(walk, text, "Alias", name);
     g_autofree char *instance = mca_unit_name_get_instance(name);
@@ -129,19 +150,35 @@ is_dependency_directory(const char *name)
     return FALSE;
 }
 
-/* An instance's alias points to the template, and carries the instance in its own name. */
-static gboolean
-is_alias_of(const char *link, const char *pointee, const char *name)
+static void
+add_link(GHashTable *links, const char *name, const char *path)
 {
-    g_autofree char *instance = mca_unit_name_get_instance(link);
-    g_autofree char *meant = mca_unit_name_is_valid(pointee) && mca_unit_name_is_template(pointee)
-                                 ? mca_unit_name_instantiate(pointee, instance)
-                                 : NULL;
-    return g_str_equal(pointee, name) || g_strcmp0(meant, name) == 0;
+    if (name == NULL)
+        return;
+    if (!g_hash_table_contains(links, name))
+        g_hash_table_insert(links, g_strdup(name), g_ptr_array_new_with_free_func(g_free));
+    g_ptr_array_add(g_hash_table_lookup(links, name), g_strdup(path));
+}
+
+/* At the top, a link with the unit's own name is the unit's file. */
+static void
+index_alias(GHashTable *links, const char *path, const char *file, const char *target)
+{
+    g_autofree char *pointee = g_path_get_basename(target);
+    if (!g_str_equal(pointee, file))
+        add_link(links, pointee, path);
+    if (!mca_unit_name_is_valid(pointee) || !mca_unit_name_is_template(pointee))
+        return;
+
+    /* An instance's alias points to the template, and carries the instance in its own name. */
+    g_autofree char *instance = mca_unit_name_get_instance(file);
+    g_autofree char *meant = mca_unit_name_instantiate(pointee, instance);
+    if (!g_str_equal(meant, file) && !g_str_equal(meant, pointee))
+        add_link(links, meant, path);
 }
 
 static void
-add_if_link_to(McaDraft *draft, GPtrArray *links, const char *directory, const char *file, const char *name)
+index_if_link(McaDraft *draft, GHashTable *links, const char *directory, const char *file)
 {
     g_autofree char *path = g_build_filename(directory, file, NULL);
     g_autoptr(McaInode) inode = mca_draft_lookup(draft, draft->tree, path, MCA_LOOKUP_METADATA);
@@ -149,30 +186,35 @@ add_if_link_to(McaDraft *draft, GPtrArray *links, const char *directory, const c
         !mca_unit_name_is_valid(file))
         return;
 
+    if (g_str_equal(directory, MCA_UNITS_DIR)) {
+        index_alias(links, path, file, inode->target);
+        return;
+    }
     g_autofree char *template = mca_unit_name_get_template(file);
-    g_autofree char *pointee = g_path_get_basename(inode->target);
-    gboolean same_name = g_str_equal(file, name);
-    /* At the top, a link with the unit's own name is the unit's file. */
-    if (g_str_equal(directory, MCA_UNITS_DIR) ? !same_name && is_alias_of(file, pointee, name)
-                                              : same_name || g_strcmp0(template, name) == 0)
-        g_ptr_array_add(links, g_steal_pointer(&path));
+    add_link(links, file, path);
+    add_link(links, template, path);
 }
 
-GPtrArray *
-mca_enablement_find_links(McaDraft *draft, const char *name)
+GHashTable *
+mca_enablement_index_links(McaDraft *draft)
 {
-    GPtrArray *links = g_ptr_array_new_with_free_func(g_free);
+    GHashTable *links =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
     g_autoptr(GPtrArray) top = mca_draft_list(draft, MCA_UNITS_DIR);
 
     MCA_FOREACH (const char, entry, top) {
         if (!is_dependency_directory(entry)) {
-            add_if_link_to(draft, links, MCA_UNITS_DIR, entry, name);
+            index_if_link(draft, links, MCA_UNITS_DIR, entry);
             continue;
         }
+        /* Nothing below a symlink is a link of this directory. */
         g_autofree char *directory = g_build_filename(MCA_UNITS_DIR, entry, NULL);
+        g_autoptr(McaInode) inode = mca_draft_lookup(draft, draft->tree, directory, MCA_LOOKUP_METADATA);
+        if (inode->type != MCA_INODE_DIRECTORY)
+            continue;
         g_autoptr(GPtrArray) files = mca_draft_list(draft, directory);
         MCA_FOREACH (const char, file, files)
-            add_if_link_to(draft, links, directory, file, name);
+            index_if_link(draft, links, directory, file);
     }
     return links;
 }
@@ -181,17 +223,20 @@ mca_enablement_find_links(McaDraft *draft, const char *name)
 static gboolean
 is_decided(const McaDraft *draft, const char *name)
 {
-    MCA_FOREACH (const McaUnit, unit, draft->target->config->units)
-        if (unit->enabled != MCA_CHOICE_UNSET && g_str_equal(unit->name, name))
-            return TRUE;
-    return FALSE;
+    const McaUnit *unit = mca_config_find_unit(draft->target->config, name);
+    return unit != NULL && unit->enabled != MCA_CHOICE_UNSET;
 }
 
 static void
-unlink_all(const Walk *walk, const char *name)
+unlink_all(Walk *walk, const char *name)
 {
-    g_autoptr(GPtrArray) links = mca_enablement_find_links(walk->draft, name);
+    if (walk->links == NULL)
+        walk->links = mca_enablement_index_links(walk->draft);
+
+    const GPtrArray *links = g_hash_table_lookup(walk->links, name);
     g_autoptr(McaInode) absent = mca_inode_new_absent();
+    if (links == NULL)
+        return;
 
     MCA_FOREACH (const char, link, links) {
         const char *file = strrchr(link, '/') + 1;
@@ -200,8 +245,9 @@ unlink_all(const Walk *walk, const char *name)
     }
 }
 
+/* Adds to @pending the units that Also= names. */
 static void
-visit(const Walk *walk, const char *given)
+visit(Walk *walk, const char *given, GQueue *pending)
 {
     McaDraft *draft = walk->draft;
     g_autofree char *path = mca_unit_find(draft->tree, given);
@@ -227,22 +273,50 @@ visit(const Walk *walk, const char *given)
         return;
     }
 
-    g_autofree char *text = read_unit(draft, name, path);
+    g_autofree char *text = read_unit(walk, name, path);
     g_autoptr(GPtrArray) others = read_names(walk, text, "Also", name);
     if (walk->enable &&
-        link_dependencies(walk, name, path, text) + link_aliases(walk, name, path, text) + others->len == 0)
+        link_dependencies(walk, name, path, text) + link_aliases(walk, name, path, text) + others->len == 0 &&
+        !is_exhausted(walk))
         mca_findings_warn(
             draft->findings, "%s: enabling %s has no effect; give it an [Install] section with WantedBy=%s",
             walk->by.where, name, mca_unit_name_is_template(name) ? ", and name an instance" : "");
     MCA_FOREACH (const char, other, others)
         if (!is_decided(draft, other))
-            visit(walk, other);
+            g_queue_push_tail(pending, g_strdup(other));
 }
 
-void
-mca_enablement_claim(McaDraft *draft, const McaUnit *unit)
+static void
+walk_units(McaDraft *draft, McaChoice enabled)
 {
     g_autoptr(GHashTable) visited = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    visit(&(Walk){draft, {MCA_KIND_UNIT, unit->name, unit->where}, unit->enabled == MCA_CHOICE_YES, visited},
-          unit->name);
+    Walk walk = {draft, .enable = enabled == MCA_CHOICE_YES, .visited = visited};
+    GQueue pending = G_QUEUE_INIT;
+
+    MCA_FOREACH (const McaUnit, unit, draft->target->config->units) {
+        if (unit->enabled != enabled || is_exhausted(&walk))
+            continue;
+        walk.by = (McaClaimant){MCA_KIND_UNIT, unit->name, unit->where};
+        g_queue_push_tail(&pending, g_strdup(unit->name));
+        while (!g_queue_is_empty(&pending) && !is_exhausted(&walk)) {
+            g_autofree char *name = g_queue_pop_head(&pending);
+            visit(&walk, name, &pending);
+        }
+    }
+    if (is_exhausted(&walk))
+        mca_findings_refuse(
+            draft->findings, MCA_ERROR_INVALID_CONFIG,
+            "%s: the units' [Install] sections lead to more than %d names or %zu MiB of text; "
+            "check their Also=",
+            walk.by.where, MCA_MAX_ENABLEMENT_STEPS, MCA_MAX_ENABLEMENT_BYTES / MCA_MIB);
+    g_queue_clear_full(&pending, g_free);
+    g_clear_pointer(&walk.links, g_hash_table_unref);
+}
+
+/* Disabling goes first, so that one unit can hand an alias, or a unit named by Also=, to another. */
+void
+mca_enablement_claim(McaDraft *draft)
+{
+    walk_units(draft, MCA_CHOICE_NO);
+    walk_units(draft, MCA_CHOICE_YES);
 }

@@ -3,8 +3,9 @@
 
 #include "policy/plan/draft.h"
 
-/* Claims the links that the [Install] section of @unit asks for, or their absence. */
-void mca_enablement_claim(McaDraft *draft, const McaUnit *unit);
+/* Claims the links that the [Install] sections of the config's units ask for, or their absence. */
+void mca_enablement_claim(McaDraft *draft);
 
-/* The paths of the links in /etc that enable the unit @name, or an instance of it, or give it an alias. */
-GPtrArray *mca_enablement_find_links(McaDraft *draft, const char *name);
+/* From the name of a unit to a GPtrArray with the paths of the links in /etc that enable it, or an instance
+ * of it, or give it an alias. */
+GHashTable *mca_enablement_index_links(McaDraft *draft);

@@ -160,9 +160,34 @@ release(McaDraft *draft, const char *path, const McaRecord *record)
         drop_stamp(draft, record->name);
 }
 
+/* Every later plan reads the originals, so what could not be read again must not be saved. */
+static void
+check_size_of_originals(McaDraft *draft)
+{
+    g_autoptr(GPtrArray) paths = mca_table_sorted_keys(draft->new->records);
+    guint64 bytes = 0;
+
+    MCA_FOREACH (const char, path, paths) {
+        const McaRecord *record = g_hash_table_lookup(draft->new->records, path);
+        if (record->saved_at == NULL)
+            continue;
+        g_autofree char *place = mca_tree_resolve(draft->tree, record->saved_at, MCA_RESOLVE_PARENTS, NULL);
+        g_autoptr(McaInode) copy = mca_draft_lookup(
+            draft, draft->tree, place != NULL ? place : record->saved_at, MCA_LOOKUP_METADATA);
+        bytes += copy->size;
+    }
+    if (bytes > MCA_MAX_CONFIG_BYTES)
+        mca_findings_refuse(
+            draft->findings, MCA_ERROR_PATH_CONFLICT,
+            "%s: the files that it replaces have more than the %zu MiB that can be saved; move "
+            "the large ones away",
+            draft->target->config->where, MCA_MAX_CONFIG_BYTES / MCA_MIB);
+}
+
 void
 mca_draft_keep_originals(McaDraft *draft)
 {
+    gboolean saves_more = FALSE;
     g_autoptr(GPtrArray) known = mca_table_sorted_keys(draft->old->records);
     MCA_FOREACH (const char, path, known) {
         const McaRecord *record = g_hash_table_lookup(draft->old->records, path);
@@ -186,10 +211,13 @@ mca_draft_keep_originals(McaDraft *draft)
             record->gid = earlier->gid;
         } else {
             save_original(draft, path, claim, record);
+            saves_more |= record->saved_at != NULL;
         }
 
         g_autoptr(McaInode) wanted = mca_draft_lookup(draft, draft->tree, path, MCA_LOOKUP_CONTENTS);
         if (wanted->type != MCA_INODE_DIRECTORY && wanted->type != MCA_INODE_HARDLINK)
             record->fingerprint = mca_inode_fingerprint(wanted);
     }
+    if (saves_more)
+        check_size_of_originals(draft);
 }

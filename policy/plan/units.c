@@ -52,12 +52,5 @@ mca_draft_claim_units(McaDraft *draft)
         MCA_FOREACH (const McaDropin, dropin, unit->dropins)
             claim_dropin(draft, &by, dropin);
     }
-
-    /* Disabling goes first, so that one unit can hand an alias, or a unit named by Also=, to another. */
-    MCA_FOREACH (const McaUnit, unit, units)
-        if (unit->enabled == MCA_CHOICE_NO)
-            mca_enablement_claim(draft, unit);
-    MCA_FOREACH (const McaUnit, unit, units)
-        if (unit->enabled == MCA_CHOICE_YES)
-            mca_enablement_claim(draft, unit);
+    mca_enablement_claim(draft);
 }

@@ -1,8 +1,24 @@
 /* Accounts: looking them up, and the claims of their keys and passwords. */
 #include "common/accounts.h"
 #include "common/collections.h"
+#include "common/limits.h"
 #include "common/paths.h"
 #include "policy/plan/draft.h"
+
+/* Each look-up reads the whole file. */
+static char *
+read_accounts(McaDraft *draft, const char *path)
+{
+    g_autoptr(McaInode) file = mca_draft_follow(draft, path, MCA_LOOKUP_METADATA);
+    if (file->type != MCA_INODE_FILE ||
+        (file->contents != NULL ? g_bytes_get_size(file->contents) : file->size) <= MCA_MAX_ACCOUNTS_BYTES)
+        return mca_draft_read_text(draft, path);
+
+    mca_findings_refuse(draft->findings, MCA_ERROR_PATH_CONFLICT,
+                        "%s is larger than %zu MiB; keep so many accounts in a directory service", path,
+                        MCA_MAX_ACCOUNTS_BYTES / MCA_MIB);
+    return g_strdup("");
+}
 
 /* CoreOS keeps the accounts of the image in /usr/lib. */
 static char *
@@ -10,8 +26,8 @@ read_database(McaDraft *draft, const char *name)
 {
     g_autofree char *in_etc = g_strconcat("/etc/", name, NULL);
     g_autofree char *in_usr = g_strconcat("/usr/lib/", name, NULL);
-    g_autofree char *local = mca_draft_read_text(draft, in_etc);
-    g_autofree char *shipped = mca_draft_read_text(draft, in_usr);
+    g_autofree char *local = read_accounts(draft, in_etc);
+    g_autofree char *shipped = read_accounts(draft, in_usr);
     return g_strjoin("\n", local, shipped, NULL);
 }
 
@@ -115,7 +131,7 @@ claim_password(McaDraft *draft, const McaUser *user)
         return;
     }
 
-    g_autofree char *shadow = mca_draft_read_text(draft, MCA_SHADOW);
+    g_autofree char *shadow = read_accounts(draft, MCA_SHADOW);
     g_autofree char *found = mca_accounts_get(shadow, user->name, MCA_SHADOW_HASH);
     const char *saved = g_hash_table_lookup(draft->old->passwords, user->name);
 
@@ -135,9 +151,11 @@ restore_passwords(McaDraft *draft)
     g_autoptr(GPtrArray) users = mca_table_sorted_keys(draft->old->passwords);
 
     MCA_FOREACH (const char, user, users) {
-        g_autofree char *shadow = mca_draft_read_text(draft, MCA_SHADOW);
+        if (g_hash_table_contains(draft->new->passwords, user))
+            continue;
+        g_autofree char *shadow = read_accounts(draft, MCA_SHADOW);
         g_autofree char *found = mca_accounts_get(shadow, user, MCA_SHADOW_HASH);
-        if (found != NULL && !g_hash_table_contains(draft->new->passwords, user))
+        if (found != NULL)
             set_hash(draft, shadow, user, g_hash_table_lookup(draft->old->passwords, user));
     }
 }
@@ -147,8 +165,8 @@ static void
 add_missing_accounts(McaDraft *draft)
 {
     g_autofree char *passwd = read_database(draft, "passwd");
-    g_autofree char *shadow = mca_draft_read_text(draft, MCA_SHADOW);
-    g_autofree char *shipped = mca_draft_read_text(draft, "/usr" MCA_SHADOW);
+    g_autofree char *shadow = read_accounts(draft, MCA_SHADOW);
+    g_autofree char *shipped = read_accounts(draft, "/usr" MCA_SHADOW);
     g_auto(GStrv) names = mca_accounts_list(shipped);
 
     for (GStrv name = names; *name != NULL && shadow[0] != '\0'; name++) {

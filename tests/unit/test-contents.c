@@ -32,8 +32,8 @@ test_decodes_what_ignition_does(void)
 
     for (gsize i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(GError) error = NULL;
-        g_autoptr(GBytes) bytes =
-            mca_contents_decode(cases[i].source, cases[i].compression, cases[i].hash, LIMIT_BYTES, &error);
+        g_autoptr(GBytes) bytes = mca_contents_decode(cases[i].source, cases[i].compression, cases[i].hash,
+                                                      &(gsize){LIMIT_BYTES}, &error);
         g_assert_no_error(error);
         g_assert_cmpmem(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), cases[i].expected,
                         strlen(cases[i].expected));
@@ -68,8 +68,8 @@ test_refuses_with_the_fault_and_its_place(void)
 
     for (gsize i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(GError) error = NULL;
-        g_assert_null(
-            mca_contents_decode(cases[i].source, cases[i].compression, cases[i].hash, LIMIT_BYTES, &error));
+        g_assert_null(mca_contents_decode(cases[i].source, cases[i].compression, cases[i].hash,
+                                          &(gsize){LIMIT_BYTES}, &error));
         g_assert_error(error, MCA_ERROR, MCA_ERROR_INVALID_CONFIG);
         g_test_message("%s", error->message);
         g_assert_true(g_pattern_match_simple(cases[i].expected, error->message));
