@@ -183,11 +183,12 @@ find_library(const Process *process, const Object *user, const char *name, Objec
     }
 
     /* RPATH is inherited, and RUNPATH is not. A file that has both has only the latter. */
-    for (const Object *owner = user; owner != NULL && user->elf->runpath == NULL; owner = owner->loaded_by)
+    const char *runpath = user->elf->runpath;
+    for (const Object *owner = user; owner != NULL && runpath == NULL; owner = owner->loaded_by)
         if (owner->elf->runpath == NULL &&
             !search_own_path(process, user, name, owner, owner->elf->rpath, found, error))
             return FALSE;
-    return search_own_path(process, user, name, user, user->elf->runpath, found, error) &&
+    return search_own_path(process, user, name, user, runpath, found, error) &&
            (*found != NULL || search(process, user, name, process->directories, found, error));
 }
 
