@@ -49,6 +49,7 @@ libmca_a_SOURCES = \
 	daemon/cli/cli.c daemon/cli/cli.h \
 	daemon/cli/control.c \
 	daemon/cli/diff.c daemon/cli/diff.h \
+	daemon/cli/meter.c daemon/cli/meter.h \
 	daemon/cli/once.c \
 	daemon/cli/print.c daemon/cli/print.h \
 	daemon/cli/render.c \
@@ -59,10 +60,13 @@ libmca_a_SOURCES = \
 	daemon/engine/pass.h \
 	daemon/engine/planning.c daemon/engine/planning.h \
 	daemon/engine/prepare.c \
+	daemon/engine/preview.c \
 	daemon/engine/reboot.c \
 	daemon/engine/state.c daemon/engine/state.h \
 	daemon/engine/survival.c daemon/engine/survival.h \
+	daemon/engine/tags.c daemon/engine/tags.h \
 	daemon/engine/verify.c \
+	daemon/host/boot.c daemon/host/boot.h \
 	daemon/host/disk.c daemon/host/disk.h \
 	daemon/host/fd.c daemon/host/fd.h \
 	daemon/host/host.c daemon/host/host.h \
@@ -114,12 +118,14 @@ libmca_a_SOURCES = \
 	policy/bootable.c policy/bootable.h \
 	policy/disruption.c policy/disruption.h \
 	policy/extension-trees.c policy/extension-trees.h \
+	policy/live-image.c policy/live-image.h \
 	policy/next-tree.c policy/next-tree.h \
 	policy/node-protocol.c policy/node-protocol.h \
 	policy/plan/adopt.c \
 	policy/plan/compare.c \
 	policy/plan/draft.c policy/plan/draft.h \
 	policy/plan/enablement.c policy/plan/enablement.h \
+	policy/plan/live.c \
 	policy/plan/originals.c \
 	policy/plan/os.c \
 	policy/plan/plan.c policy/plan/plan.h \

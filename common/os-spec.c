@@ -53,7 +53,8 @@ same(const char *a, const char *a_digest, const char *b, const char *b_digest)
 {
     a_digest = find_digest(a, a_digest);
     b_digest = find_digest(b, b_digest);
-    return a_digest != NULL && b_digest != NULL ? g_str_equal(a_digest, b_digest) : mca_image_ref_same(a, b);
+    return a_digest != NULL || b_digest != NULL ? g_strcmp0(a_digest, b_digest) == 0
+                                                : mca_image_ref_same(a, b);
 }
 
 gboolean

@@ -23,7 +23,7 @@ McaOsSpec *mca_os_spec_new(void);
 McaOsSpec *mca_os_spec_copy(const McaOsSpec *spec);
 void mca_os_spec_free(McaOsSpec *spec);
 
-/* Both go by digest where the two have one, and otherwise by name. */
+/* Both go by digest and by name only where neither has one. */
 gboolean mca_os_spec_same_image(const McaOsSpec *a, const McaOsSpec *b);
 gboolean mca_os_spec_same_extensions_image(const McaOsSpec *a, const McaOsSpec *b);
 

@@ -4,6 +4,7 @@
 #include "common/collections.h"
 #include "common/paths.h"
 #include "daemon/announce.h"
+#include "daemon/engine/planning.h"
 #include "daemon/host/state-dir.h"
 #include "daemon/worker.h"
 
@@ -12,6 +13,7 @@
 
 #define QUICK_TRIES 5
 #define MAX_REST_S 900
+#define TAG_JITTER_PARTS 10
 #define REBOOT_TIMEOUT_S 600      /* after which a host that is still up is asked again */
 #define LAST_REPORT_TIMEOUT_S 600 /* that --once waits for the controller to answer */
 
@@ -27,9 +29,11 @@ typedef struct {
     gboolean due;        /* something has changed since the last pass began */
     gboolean answered;   /* the last pass had a request */
     gboolean costly;     /* the last pass got past its plan */
+    gboolean tags_due;   /* the next pass looks up the tags of images again */
     gboolean stopping;
     guint failures;
     guint timer; /* to the next try, or the end of the wait for a drain or a reboot */
+    guint tag_timer;
     GError *drain_error;
 } Service;
 
@@ -67,15 +71,6 @@ on_timer(gpointer data)
     return G_SOURCE_REMOVE;
 }
 
-static gboolean
-has_problem(const McaState *state, McaError code)
-{
-    MCA_FOREACH (const GError, problem, state->findings->problems)
-        if (problem->code == (int)code)
-            return TRUE;
-    return FALSE;
-}
-
 /* A try that stages an OS or drains the node is not repeated each minute for ever, and a node that could not
  * be drained is really given back for a while. */
 static guint
@@ -83,12 +78,35 @@ choose_retry_delay_ms(Service *service)
 {
     guint delay_ms = mca_backoff_delay_ms(++service->failures);
 
-    if (has_problem(service->state, MCA_ERROR_DRAIN_FAILED))
+    if (mca_findings_have(service->state->findings, MCA_ERROR_DRAIN_FAILED))
         return MAX(delay_ms, MIN(service->source->settings->drain_timeout_s, MAX_REST_S) * 1000);
     if (service->costly && service->failures > QUICK_TRIES &&
-        !has_problem(service->state, MCA_ERROR_IMAGE_PULL_FAILED))
+        !mca_findings_have(service->state->findings, MCA_ERROR_IMAGE_PULL_FAILED))
         return MAX_REST_S * 1000;
     return delay_ms;
+}
+
+static gboolean
+on_tag_timer(gpointer data)
+{
+    Service *service = data;
+    service->tag_timer = 0;
+    service->due = service->tags_due = TRUE;
+    advance(service);
+    return G_SOURCE_REMOVE;
+}
+
+/* Not under a controller, which could not keep all of a pool's nodes from following a tag at once. */
+static void
+plan_tag_look_up(Service *service)
+{
+    guint interval_s = service->source->settings->tag_interval_s;
+
+    if (service->cluster == NULL && service->tag_timer == 0 && interval_s > 0 &&
+        g_hash_table_size(service->state->tags) > 0)
+        service->tag_timer =
+            g_timeout_add_seconds(interval_s + g_random_int_range(0, (int)interval_s / TAG_JITTER_PARTS + 1),
+                                  on_tag_timer, service);
 }
 
 static void
@@ -149,6 +167,7 @@ on_state(McaState *state, gboolean last, gpointer data)
     if (!last)
         return;
     plan_next_pass(service);
+    plan_tag_look_up(service);
     advance(service);
 }
 
@@ -190,8 +209,10 @@ start_pass(Service *service)
         .target = drain_error != NULL ? &given_up : target,
         .drained_for = is_drained(service) ? under_way : NULL,
         .repair_drift = service->once || service->source->settings->repair_drift,
+        .look_up_tags = service->tags_due,
     };
 
+    service->tags_due &= order.finish_only;
     service->due = service->costly = FALSE;
     service->answered = !order.finish_only;
     g_clear_handle_id(&service->timer, g_source_remove);
@@ -277,7 +298,9 @@ on_cluster_event(McaClusterEvent event, gpointer data)
 static gboolean
 on_reload(gpointer data)
 {
-    on_change(data);
+    Service *service = data;
+    service->tags_due = TRUE;
+    on_change(service);
     return G_SOURCE_CONTINUE;
 }
 
@@ -322,6 +345,7 @@ run_loop(Service *service)
     g_main_loop_run(service->loop);
 
     g_clear_handle_id(&service->timer, g_source_remove);
+    g_clear_handle_id(&service->tag_timer, g_source_remove);
     for (gsize i = 0; i < G_N_ELEMENTS(sources); i++)
         g_clear_handle_id(&sources[i], g_source_remove);
 }
@@ -344,6 +368,7 @@ mca_service_run(const McaSource *source, const char *const *arguments, gboolean 
 
     service.cluster = cluster;
     service.watch = watch;
+    service.tags_due = once || cluster == NULL;
     run_loop(&service);
     g_clear_error(&service.drain_error);
     return service.state;

@@ -9,6 +9,7 @@
 #define DEFAULT_SOURCE MCA_SETTINGS_DIR "/manifests.d"
 #define DEFAULT_QUIET_PERIOD_MS 1000
 #define DEFAULT_DRAIN_TIMEOUT_S 3600
+#define DEFAULT_TAG_INTERVAL_S 3600
 #define MAX_NUMBER 1000000
 
 void
@@ -147,6 +148,15 @@ set_drain_timeout(McaSettings *settings, const char *value, GError **error)
     return set_number(&settings->drain_timeout_s, value, error);
 }
 
+static gboolean
+set_tag_interval(McaSettings *settings, const char *value, GError **error)
+{
+    if (!g_str_equal(value, "0"))
+        return set_number(&settings->tag_interval_s, value, error);
+    settings->tag_interval_s = 0;
+    return TRUE;
+}
+
 static const struct {
     const char *key;
     gboolean (*set)(McaSettings *settings, const char *value, GError **error);
@@ -161,6 +171,7 @@ static const struct {
     {"drift", set_drift},
     {"quiet-period-ms", set_quiet_period},
     {"drain-timeout-s", set_drain_timeout},
+    {"tag-interval-s", set_tag_interval},
 };
 
 static int
@@ -228,9 +239,12 @@ McaSettings *
 mca_settings_load(McaTree *host, McaFindings *findings)
 {
     McaSettings *settings = g_new(McaSettings, 1);
-    *settings =
-        (McaSettings){g_strsplit(DEFAULT_SOURCE, ";", -1), g_strdup("worker"), .reboot = TRUE,
-                      .quiet_period_ms = DEFAULT_QUIET_PERIOD_MS, .drain_timeout_s = DEFAULT_DRAIN_TIMEOUT_S};
+    *settings = (McaSettings){g_strsplit(DEFAULT_SOURCE, ";", -1),
+                              g_strdup("worker"),
+                              .reboot = TRUE,
+                              .quiet_period_ms = DEFAULT_QUIET_PERIOD_MS,
+                              .drain_timeout_s = DEFAULT_DRAIN_TIMEOUT_S,
+                              .tag_interval_s = DEFAULT_TAG_INTERVAL_S};
 
     read_file(settings, host, MCA_DEFAULTS_DIR "/mcagent.conf", findings);
     read_file(settings, host, SETTINGS_FILE, findings);

@@ -15,6 +15,7 @@ typedef struct {
     gboolean repair_drift;
     guint quiet_period_ms;
     guint drain_timeout_s;
+    guint tag_interval_s; /* or 0 for never */
 } McaSettings;
 
 /* Adds to @findings each fault, with its file and line. */

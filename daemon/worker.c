@@ -28,8 +28,9 @@ static int
 write_order(const McaOrder *order, GError **error)
 {
     const McaClusterTarget *target = order->target;
-    g_autoptr(json_t) head = json_pack("{s:b, s:b, s:s?}", "finishOnly", order->finish_only, "repairDrift",
-                                       order->repair_drift, "drainedFor", order->drained_for);
+    g_autoptr(json_t) head =
+        json_pack("{s:b, s:b, s:b, s:s?}", "finishOnly", order->finish_only, "lookUpTags",
+                  order->look_up_tags, "repairDrift", order->repair_drift, "drainedFor", order->drained_for);
     if (target != NULL)
         json_object_set_new(head, "target",
                             json_pack("{s:s?, s:s?}", "name", target->name, "image", target->image));
@@ -206,6 +207,7 @@ mca_worker_main(const McaSource *source)
                        &(McaEngineOptions){
                            .reboot = source->settings->reboot,
                            .repair_drift = json_is_true(json_object_get(head, "repairDrift")),
+                           .look_up_tags = json_is_true(json_object_get(head, "lookUpTags")),
                            .supervised = TRUE,
                            .drained_for = mca_json_get_string(head, "drainedFor"),
                            .progress = send_state,

@@ -10,6 +10,7 @@ typedef struct {
     const McaClusterTarget *target; /* or NULL, for the worker to read the manifests */
     const char *drained_for;        /* see McaEngineOptions */
     gboolean repair_drift;
+    gboolean look_up_tags;
 } McaOrder;
 
 typedef struct McaWorker McaWorker;

@@ -110,6 +110,12 @@ mca_disruption_decide(McaPlan *plan)
         }
     }
 
+    if (plan->boot_cause != NULL) {
+        mca_actions_add(plan->actions, MCA_ACTION_DRAIN, NULL, plan->boot_cause);
+        mca_actions_add(plan->actions, MCA_ACTION_REBOOT, NULL, plan->boot_cause);
+        return;
+    }
+
     drain_unless_registries_are_safe(plan);
     add_actions_of_type(plan, MCA_ACTION_DAEMON_RELOAD);
     add_actions_of_type(plan, MCA_ACTION_RESTART);

@@ -1,5 +1,6 @@
 /* mcagent --once, with and without --apply. */
 #include "daemon/cli/cli.h"
+#include "daemon/cli/meter.h"
 #include "daemon/cli/print.h"
 #include "daemon/service.h"
 
@@ -71,7 +72,9 @@ apply(const McaInvocation *invocation, const McaRequest *request)
         state = mca_service_run(source, invocation->arguments, TRUE, &error);
     else
         state = mca_engine_run(source->host, request,
-                               &(McaEngineOptions){.reboot = source->settings->reboot, .repair_drift = TRUE});
+                               &(McaEngineOptions){.reboot = source->settings->reboot,
+                                                   .repair_drift = TRUE,
+                                                   .look_up_tags = TRUE});
     if (state == NULL)
         return mca_cli_fail(flags, error);
 
@@ -85,5 +88,8 @@ int
 mca_command_once(const McaInvocation *invocation)
 {
     g_autoptr(McaRequest) request = mca_source_read(&invocation->source);
+    McaMeter meter = {0};
+
+    mca_meter_attach(&meter, invocation->source.host->os);
     return invocation->flags.apply ? apply(invocation, request) : dry_run(invocation, request);
 }

@@ -3,6 +3,7 @@
 #include "common/collections.h"
 #include "common/text.h"
 #include "daemon/cli/diff.h"
+#include "daemon/cli/meter.h"
 
 #include <stdio.h>
 
@@ -163,6 +164,10 @@ mca_print_state(const McaState *state, McaView view, const McaSteps *steps, gboo
     if (state->changes->len > 0 && (view != MCA_VIEW_RESULT || mca_findings_ok(state->findings))) {
         print_changes(state, diffs);
         putchar('\n');
+    }
+    if (state->pull.image != NULL) {
+        g_autofree char *amount = mca_meter_describe(state->pull.done_bytes, state->pull.total_bytes);
+        print_line("Pulling %s: %s", state->pull.image, amount);
     }
     print_findings_to(view == MCA_VIEW_STATUS ? stdout : stderr, state->findings);
     print_outcome(state, view);

@@ -1,6 +1,7 @@
 /* What the units run: the service, its worker, the commit at shutdown and the repair at boot. */
 #include "common/collections.h"
 #include "daemon/cli/cli.h"
+#include "daemon/cli/meter.h"
 #include "daemon/service.h"
 #include "daemon/worker.h"
 
@@ -26,6 +27,9 @@ mca_command_service(const McaInvocation *invocation)
 int
 mca_step_worker(const McaInvocation *invocation)
 {
+    McaMeter meter = {0};
+
+    mca_meter_attach(&meter, invocation->source.host->os);
     return mca_worker_main(&invocation->source);
 }
 

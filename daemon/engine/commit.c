@@ -1,6 +1,7 @@
 /* The phases that change the host, commit and activate, and their recovery after an interruption. */
 #include "common/collections.h"
 #include "daemon/engine/pass.h"
+#include "daemon/host/boot.h"
 #include "daemon/host/journal.h"
 #include "daemon/host/state-dir.h"
 #include "daemon/host/systemd.h"
@@ -12,18 +13,17 @@ fail_commit(McaPass *pass, GError **error)
     return mca_pass_go_back(pass, *error, MCA_HOLD_NOTHING);
 }
 
-/* Back to before the commit, with nothing of it left. The drain stays, for the next try. */
-static gboolean
-plan_again(McaPass *pass)
+gboolean
+mca_pass_plan_again(McaPass *pass)
 {
     g_autoptr(GError) error = NULL;
-    McaOs *os = pass->host->os;
+    McaState *state = pass->state;
 
-    if ((pass->state->deployment != NULL && !os->class->unstage(os, &error)) ||
-        !mca_journal_undo(pass->host->disk, pass->state->deployment != NULL ? MCA_UNDO_VAR : MCA_UNDO_ALL,
-                          &error))
+    if (((state->deployment != NULL || state->live_candidate != NULL) && !mca_pass_unstage(pass, &error)) ||
+        !mca_journal_undo(pass->host->disk, state->deployment != NULL ? MCA_UNDO_VAR : MCA_UNDO_ALL, &error))
         return mca_pass_stall(pass, error);
-    g_clear_pointer(&pass->state->deployment, g_free);
+    g_clear_pointer(&state->deployment, g_free);
+    g_clear_pointer(&state->live_candidate, g_free);
     g_clear_pointer(&pass->plan, mca_plan_free);
     return mca_pass_enter(pass, MCA_PHASE_PLAN);
 }
@@ -45,6 +45,8 @@ mca_pass_begin_commit(McaPass *pass)
         return FALSE;
     }
 
+    if (!mca_actions_have(plan->actions, MCA_ACTION_REBOOT))
+        state->live_candidate = g_steal_pointer(&state->deployment);
     mca_string_set(&state->boot_id, pass->host->boot_id);
     if (!mca_pass_enter(pass, MCA_PHASE_COMMIT))
         return FALSE;
@@ -118,22 +120,33 @@ resume_in_place(McaPass *pass)
         pass->options.occasion == MCA_OCCASION_BOOT && mca_state_dir_has(pass->host->disk, MCA_FILE_JOURNAL);
 
     pass->state->mixed_boot = repeat_boot && pass->host->root == NULL;
-    if (!plan_again(pass))
+    if (!mca_pass_plan_again(pass))
         return FALSE;
     return repeat_boot ? mca_pass_reboot(pass) : TRUE;
+}
+
+static void
+note_finalize_error(McaPass *pass)
+{
+    g_autofree char *cause = mca_boot_read_failure(pass->host);
+    if (cause == NULL)
+        return;
+    mca_string_set(&pass->state->finalize_error, cause);
+    mca_pass_enter(pass, MCA_PHASE_COMMIT);
 }
 
 static gboolean
 resume_unfinalised(McaPass *pass)
 {
     if (pass->state->reboots < MCA_MAX_REBOOTS)
-        return plan_again(pass);
+        return mca_pass_plan_again(pass);
 
     g_autoptr(GError) error = NULL;
+    const char *cause = pass->state->finalize_error;
     mca_fail(&error, MCA_ERROR_REBOOT_FAILED,
-             "after %u reboots the new deployment was still not finalised; see `journalctl -b -1 -u "
+             "after %u reboots the new deployment was still not finalised (%s); see `journalctl -b -1 -u "
              "ostree-finalize-staged`",
-             pass->state->reboots);
+             pass->state->reboots, cause != NULL ? cause : "the shutdown never came that far");
     return mca_pass_go_back(pass, error, MCA_HOLD_TARGET);
 }
 
@@ -154,13 +167,15 @@ mca_phase_commit(McaPass *pass)
     gboolean finalised = g_strcmp0(os->default_id, state->deployment) == 0;
     if (booted || (finalised && !mca_pass_has_rebooted(pass)))
         return commit_to_deployment(pass);
+    if (!finalised && (shutting_down || mca_pass_has_rebooted(pass)))
+        note_finalize_error(pass);
     if (shutting_down)
         return FALSE;
     if (finalised)
         return mca_pass_enter(pass, MCA_PHASE_ACTIVATE);
     if (os->staged == NULL || !g_str_equal(os->staged->id, state->deployment))
         return resume_unfinalised(pass);
-    return mca_pass_is_superseded(pass) ? plan_again(pass) : arm_and_reboot(pass);
+    return mca_pass_is_superseded(pass) ? mca_pass_plan_again(pass) : arm_and_reboot(pass);
 }
 
 gboolean
@@ -176,7 +191,7 @@ mca_phase_activate(McaPass *pass)
         return mca_pass_enter(pass, MCA_PHASE_VERIFY);
     }
     if (mca_actions_have(state->actions, MCA_ACTION_REBOOT))
-        return state->deployment == NULL && mca_pass_is_superseded(pass) ? plan_again(pass)
+        return state->deployment == NULL && mca_pass_is_superseded(pass) ? mca_pass_plan_again(pass)
                                                                          : mca_pass_reboot(pass);
 
     state->activated = TRUE;

@@ -4,6 +4,7 @@
 #include "common/paths.h"
 #include "daemon/engine/pass.h"
 #include "daemon/engine/planning.h"
+#include "daemon/engine/tags.h"
 #include "daemon/host/state-dir.h"
 
 McaRequest *
@@ -88,18 +89,36 @@ mca_pass_stall(McaPass *pass, const GError *error)
 }
 
 gboolean
+mca_pass_unstage(McaPass *pass, GError **error)
+{
+    McaOs *os = pass->host->os;
+    g_autoptr(McaOsStatus) status = NULL;
+
+    if (os == NULL)
+        return TRUE;
+    if (pass->state->live_deployment != NULL && !mca_pass_query_os(pass, &status, error))
+        return FALSE;
+    if (status != NULL && mca_planning_get_effective(status, pass->state->live_deployment) != status->booted)
+        return TRUE;
+    return os->class->unstage(os, error);
+}
+
+gboolean
 mca_pass_finish(McaPass *pass)
 {
     g_autoptr(GError) error = NULL;
     McaState *state = pass->state;
-    McaOs *os = pass->host->os;
 
     /* A pass that was killed may have staged before it could say so. */
-    if (os != NULL && state->phase >= MCA_PHASE_PREPARE && !os->class->unstage(os, &error))
+    if (state->phase >= MCA_PHASE_PREPARE && !mca_pass_unstage(pass, &error))
         mca_findings_add_error(state->findings, error);
 
     g_clear_pointer(&state->deployment, g_free);
     g_clear_pointer(&state->previous_deployment, g_free);
+    g_clear_pointer(&state->backend, g_free);
+    g_clear_pointer(&state->finalize_error, g_free);
+    g_clear_pointer(&state->live_candidate, g_free);
+    g_clear_pointer(&state->pull.image, g_free);
     g_clear_pointer(&state->boot_id, g_free);
     g_strfreev(state->previous_kargs);
     state->previous_kargs = g_new0(char *, 1);
@@ -158,7 +177,9 @@ mca_pass_get_target(McaPass *pass, GError **error)
                                                " is missing or damaged, so the update cannot be finished"));
 
     g_clear_pointer(&pass->stored, mca_target_free);
-    return pass->stored = mca_target_new(g_steal_pointer(&config), pass->state->desired.layered_image);
+    pass->stored = mca_target_new(g_steal_pointer(&config), pass->state->desired.layered_image);
+    mca_tags_recall(pass->state, pass->stored);
+    return pass->stored;
 }
 
 gboolean
@@ -173,20 +194,28 @@ mca_pass_query_os(McaPass *pass, McaOsStatus **status, GError **error)
 static gboolean
 match_backend(McaPass *pass, GError **error)
 {
-    gboolean needed = pass->state->deployment != NULL && pass->state->phase >= MCA_PHASE_COMMIT;
+    const McaState *state = pass->state;
+    McaHost *host = pass->host;
+    gboolean needed =
+        (state->deployment != NULL || state->live_candidate != NULL) && state->phase >= MCA_PHASE_COMMIT;
+    gboolean by_rpm_ostree = g_strcmp0(state->backend, "rpm-ostree") == 0;
 
     if (!needed && pass->borrowed_os) {
-        g_clear_pointer(&pass->host->os, mca_os_free);
+        g_clear_pointer(&host->os, mca_os_free);
+        host->os = g_steal_pointer(&pass->own_os);
         pass->borrowed_os = FALSE;
     }
-    if (!needed || pass->host->os != NULL)
+    if (!needed || pass->borrowed_os ||
+        (host->os != NULL && g_str_equal(host->os->class->name, by_rpm_ostree ? "rpm-ostree" : "ostree")))
         return TRUE;
 
     pass->borrowed_os = TRUE;
-    if (mca_host_use_backend(pass->host, MCA_BACKEND_OSTREE, error) && pass->host->os == NULL)
+    pass->own_os = g_steal_pointer(&host->os);
+    if (mca_host_use_backend(host, by_rpm_ostree ? MCA_BACKEND_RPM_OSTREE : MCA_BACKEND_OSTREE, error) &&
+        host->os == NULL)
         mca_fail(error, MCA_ERROR_OS_BACKEND_UNAVAILABLE,
                  "the update under way has a deployment, but the host was not booted by ostree; boot it so");
-    return pass->host->os != NULL;
+    return host->os != NULL;
 }
 
 static gboolean
@@ -248,8 +277,10 @@ mca_engine_run(McaHost *host, const McaRequest *request, const McaEngineOptions 
     }
 
     pass.saved = mca_state_serialize(pass.state);
-    if (request != NULL && request->target != NULL)
+    if (request != NULL && request->target != NULL) {
+        pass.options.look_up_tags |= !mca_tags_recall(pass.state, request->target);
         pass.target_key = mca_planning_get_target_key(request->target);
+    }
     for (gboolean go_on = !is_boot_step_out_of_turn(&pass); go_on;)
         go_on = run_phase(&pass);
 
@@ -257,6 +288,7 @@ mca_engine_run(McaHost *host, const McaRequest *request, const McaEngineOptions 
     if (pass.request != NULL && pass.state->phase >= MCA_PHASE_COMMIT)
         mca_findings_add_all(pass.state->findings, pass.request->findings);
 
+    g_clear_pointer(&pass.own_os, mca_os_free);
     g_clear_pointer(&pass.plan, mca_plan_free);
     g_clear_pointer(&pass.stored, mca_target_free);
     g_bytes_unref(pass.saved);

@@ -24,6 +24,7 @@ typedef struct {
     McaOccasion occasion;
     gboolean reboot; /* whether the agent may ask for one */
     gboolean repair_drift;
+    gboolean look_up_tags; /* even if the target is not new */
     /* Under the service, a refusal is stored, since nobody sees an exit status; and a pass that needs a drain
      * stops there, unless the node has been drained for the config @drained_for. */
     gboolean supervised;

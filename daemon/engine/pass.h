@@ -14,12 +14,15 @@ typedef struct {
     const McaRequest *request; /* NULL if there is none, or once it has had its answer */
     McaEngineOptions options;
     McaState *state;
-    char *target_key;  /* the request's, or NULL */
-    McaPlan *plan;     /* for the request, on the host as it is */
-    McaTarget *stored; /* the target of the update under way, if it had to be read back */
-    GBytes *saved;     /* the state as it is on disk */
+    char *target_key;           /* the request's, or NULL */
+    McaPlan *plan;              /* for the request, on the host as it is */
+    McaTarget *stored;          /* the target of the update under way, if it had to be read back */
+    GBytes *saved;              /* the state as it is on disk */
+    McaProgress outer_progress; /* the caller's, while the pass has put its own in the back end */
+    gint64 next_report_us;      /* of a pull's progress */
     int lock;
     gboolean borrowed_os; /* the host has its back end only for the update under way */
+    McaOs *own_os;        /* then the one that the settings chose, or NULL */
 } McaPass;
 
 /* A phase returns whether the pass goes on, with whatever phase the state then has. */
@@ -35,11 +38,17 @@ gboolean mca_phase_revert(McaPass *pass);
 /* The first half of the commit phase, which only the pass that made the plan runs. */
 gboolean mca_pass_begin_commit(McaPass *pass);
 
+/* Back to before the commit, with nothing of it left. The drain stays, for the next try. */
+gboolean mca_pass_plan_again(McaPass *pass);
+
 /* Stores the state in @phase. On failure the problem is in the state, and the pass must stop. */
 gboolean mca_pass_enter(McaPass *pass, McaPhase phase);
 
 /* Adds a problem and stays in the phase, for a later pass to try again. Returns FALSE. */
 gboolean mca_pass_stall(McaPass *pass, const GError *error);
+
+/* Removes what we staged, unless that is the live deployment. */
+gboolean mca_pass_unstage(McaPass *pass, GError **error);
 
 /* Ends the update, with the findings that the state has: unstages, and gives the node back. */
 gboolean mca_pass_finish(McaPass *pass);

@@ -3,15 +3,26 @@
 #include "common/collections.h"
 #include "common/image-ref.h"
 #include "daemon/engine/survival.h"
+#include "daemon/engine/tags.h"
+#include "daemon/host/boot.h"
 #include "daemon/host/state-dir.h"
+#include "policy/live-image.h"
 #include "policy/next-tree.h"
+
+static char *
+hash_with_pins(const char *text, const McaTarget *target)
+{
+    g_autofree char *whole = g_strconcat(text, target->image_digest != NULL ? target->image_digest : "",
+                                         target->extensions_digest, NULL);
+    return g_compute_checksum_for_string(G_CHECKSUM_SHA256, whole, -1);
+}
 
 char *
 mca_planning_get_target_key(const McaTarget *target)
 {
     g_autofree char *digest = mca_config_digest(target->config);
     g_autofree char *text = g_strjoin("\n", digest, target->config->name, target->layered_image, NULL);
-    return g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
+    return hash_with_pins(text, target);
 }
 
 char *
@@ -23,7 +34,7 @@ mca_planning_get_os_key(const McaTarget *target)
     g_autofree char *kargs = g_strjoinv(" ", os->kargs);
     g_autofree char *text = g_strjoin("\n", image != NULL ? image : "", os->kernel_type, extensions, kargs,
                                       os->extensions_image, NULL);
-    return g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
+    return hash_with_pins(text, target);
 }
 
 void
@@ -39,11 +50,51 @@ mca_planning_note_request(McaState *state, const McaRequest *request)
                                         target->config->os->stream, target->layered_image});
 }
 
-McaPlan *
-mca_planning_plan(McaHost *host, const McaDeployment *booted, const McaTarget *target, McaState *state)
+const McaDeployment *
+mca_planning_get_effective(const McaOsStatus *os, const char *live_id)
 {
+    if (os == NULL)
+        return NULL;
+    return os->staged != NULL && g_strcmp0(os->staged->id, live_id) == 0 ? os->staged : os->booted;
+}
+
+/* For the running host, with the files of @image, which is made of @spec. NULL if only a boot can bring them.
+ */
+static McaPlan *
+plan_live(McaHost *host, const McaDeployment *booted, const McaTarget *target, const McaOsSpec *spec,
+          McaTree *image)
+{
+    g_autoptr(McaTree) running = host->os->class->open_image(host->os, booted->id, NULL);
+    g_autoptr(GPtrArray) paths =
+        running != NULL && image != NULL ? mca_live_image_compare(running, image) : NULL;
+    if (paths == NULL ||
+        !g_strv_equal((const char *const *)spec->kargs, (const char *const *)booted->spec->kargs))
+        return NULL;
+
     McaFacts facts = mca_host_get_facts(host, host->disk, booted);
-    McaPlan *plan = mca_plan_new(target, &facts);
+    facts.booted = spec;
+    facts.live_image = image;
+    facts.live_paths = paths;
+    return mca_plan_new(target, &facts);
+}
+
+McaPlan *
+mca_planning_plan(McaHost *host, const McaOsStatus *os, const char *live_id, const McaTarget *target,
+                  McaState *state)
+{
+    const McaDeployment *booted = mca_planning_get_effective(os, live_id);
+    McaPlan *plan = NULL;
+
+    if (os != NULL && booted != os->booted) {
+        g_autoptr(McaTree) image = host->os->class->open_image(host->os, live_id, NULL);
+        plan = plan_live(host, os->booted, target, booted->spec, image);
+    }
+    if (plan == NULL) {
+        booted = mca_planning_get_effective(os, NULL);
+        McaFacts facts = mca_host_get_facts(host, host->disk, booted);
+        plan = mca_plan_new(target, &facts);
+    }
+
     McaIdentity current = {.config = plan->current_name, .layered_image = plan->current_image};
 
     if (!mca_plan_changes_image(plan))
@@ -64,16 +115,64 @@ mca_planning_plan(McaHost *host, const McaDeployment *booted, const McaTarget *t
 }
 
 McaPlan *
+mca_planning_plan_first(McaHost *host, const McaOsStatus *os, McaTarget *target, gboolean look_up_tags,
+                        McaState *state)
+{
+    McaPlan *plan = mca_planning_plan(host, os, state->live_deployment, target, state);
+    if (os == NULL || !look_up_tags || mca_findings_have(plan->findings, MCA_ERROR_INVALID_IMAGE_REFERENCE))
+        return plan;
+
+    /* Registry settings that arrive with this config already count. */
+    g_autoptr(McaFindings) findings = mca_findings_new();
+    if (mca_tags_look_up(state, target, plan->result,
+                         mca_planning_get_effective(os, state->live_deployment)->spec, findings)) {
+        mca_plan_free(plan);
+        plan = mca_planning_plan(host, os, state->live_deployment, target, state);
+    }
+    mca_findings_add_all(plan->findings, findings);
+    return plan;
+}
+
+/* The changes to the OS cost nothing then, but are changes all the same. */
+static McaPlan *
+try_live(McaHost *host, const McaDeployment *booted, const McaTarget *target, const McaPlan *first,
+         McaTree *image)
+{
+    g_autoptr(McaPlan) plan =
+        mca_plan_changes_image(first) ? plan_live(host, booted, target, first->os, image) : NULL;
+    if (plan == NULL)
+        return NULL;
+    mca_survival_check(host, plan, FALSE);
+    if (!mca_findings_ok(plan->findings) || mca_actions_have(plan->actions, MCA_ACTION_REBOOT))
+        return NULL;
+
+    g_autoptr(GPtrArray) changes = mca_changes_new();
+    MCA_FOREACH (const McaChange, change, first->changes)
+        if (change->kind < MCA_KIND_KERNEL_ARGUMENTS)
+            mca_changes_add(changes, change->kind, change->verb, change->name, "live; the next boot runs it");
+    g_ptr_array_extend_and_steal(changes, plan->changes);
+    plan->changes = g_steal_pointer(&changes);
+    return g_steal_pointer(&plan);
+}
+
+McaPlan *
 mca_planning_plan_on_image(McaHost *host, const McaDeployment *booted, const McaTarget *target,
-                           McaTree *image)
+                           const McaPlan *first, McaTree *image)
 {
     g_autoptr(McaTree) next = mca_next_tree_new(&host->disk->tree, image);
+    McaPlan *plan = try_live(host, booted, target, first, image);
+    if (plan != NULL)
+        return plan;
+
     McaFacts facts = mca_host_get_facts(host, host->disk, booted);
     facts.tree = next;
     facts.new_deployment = TRUE;
 
-    McaPlan *plan = mca_plan_new(target, &facts);
+    plan = mca_plan_new(target, &facts);
     mca_survival_check(host, plan, TRUE);
+    mca_boot_check_room(host, image, plan->findings);
+    g_ptr_array_unref(plan->actions);
+    plan->actions = g_ptr_array_ref(first->actions);
     return plan;
 }
 
@@ -107,74 +206,4 @@ mca_planning_check_hold(McaHost *host, const McaState *state, const McaTarget *t
                             target->config->name,
                             state->held_os_key != NULL ? "its image, kernel, extensions or arguments" : "it",
                             state->held_reason != NULL ? state->held_reason : "no known reason");
-}
-
-/* A registry that does not answer says nothing about the config, so a dry run only warns of it. */
-static McaPlan *
-look_into_images(McaHost *host, const McaDeployment *booted, const McaTarget *target, const McaPlan *first,
-                 McaFindings *findings)
-{
-    g_autoptr(McaFindings) found = mca_findings_new();
-    McaTree *image = host->os->class->preview(host->os, first->os, first->result, found);
-
-    MCA_FOREACH (const char, warning, found->warnings)
-        mca_findings_warn(findings, "%s", warning);
-    MCA_FOREACH (const GError, problem, found->problems) {
-        if (problem->code == MCA_ERROR_IMAGE_PULL_FAILED)
-            mca_findings_warn(findings,
-                              "the target's extensions, kernel, accounts and units were not checked: %s",
-                              problem->message);
-        else
-            mca_findings_add_error(findings, problem);
-    }
-    return image != NULL ? mca_planning_plan_on_image(host, booted, target, image) : NULL;
-}
-
-static gboolean
-has_valid_references(const McaPlan *plan)
-{
-    MCA_FOREACH (const GError, problem, plan->findings->problems)
-        if (problem->code == MCA_ERROR_INVALID_IMAGE_REFERENCE)
-            return FALSE;
-    return TRUE;
-}
-
-McaState *
-mca_engine_preview(McaHost *host, const McaRequest *request, McaSteps **steps)
-{
-    g_autoptr(GError) error = NULL;
-    g_autoptr(McaState) stored = mca_state_load(host->disk, &error);
-    g_autoptr(McaOsStatus) os =
-        stored != NULL && host->os != NULL ? host->os->class->query(host->os, &error) : NULL;
-
-    *steps = NULL;
-    if (stored == NULL || error != NULL)
-        return mca_state_new_failed(error);
-
-    McaState *state = mca_state_new();
-    mca_identity_set(&state->current, &stored->current);
-    mca_planning_note_request(state, request);
-    mca_findings_add_all(state->findings, request->findings);
-    if (stored->phase >= MCA_PHASE_COMMIT)
-        mca_findings_warn(state->findings, "an update is in its %s phase, which comes before this plan",
-                          mca_phase_names[stored->phase]);
-
-    const McaDeployment *booted = os != NULL ? os->booted : NULL;
-    mca_planning_check_sound_part(host, booted, request, state->findings);
-    if (request->target == NULL)
-        return state;
-
-    g_autoptr(McaPlan) first = mca_planning_plan(host, booted, request->target, state);
-    g_autoptr(McaPlan) second = NULL;
-    if (mca_plan_changes_image(first) && has_valid_references(first))
-        second = look_into_images(host, booted, request->target, first, state->findings);
-
-    McaPlan *plan = second != NULL ? second : first;
-    mca_findings_add_all(state->findings, plan->findings);
-    if (!mca_plan_is_empty(plan))
-        mca_planning_check_hold(host, stored, request->target, state->findings);
-    mca_state_set_work(state, plan->changes, plan->actions);
-    *steps = plan->steps;
-    plan->steps = mca_steps_new();
-    return state;
 }

@@ -5,6 +5,8 @@
 #include "daemon/engine/planning.h"
 #include "daemon/host/state-dir.h"
 
+#define PULL_REPORT_INTERVAL_US (2 * G_TIME_SPAN_SECOND)
+
 /* The answer to a request that comes to nothing. */
 static gboolean
 give_up(McaPass *pass)
@@ -56,9 +58,21 @@ take_target(McaPass *pass)
     state->os_key = mca_planning_get_os_key(pass->request->target);
     mca_string_set(&state->target_key, pass->target_key);
     g_clear_pointer(&state->deployment, g_free);
+    g_clear_pointer(&state->finalize_error, g_free);
     state->reboots = 0;
     state->drain = FALSE;
     mca_pass_set_findings(pass, NULL, NULL);
+}
+
+/* The live deployment was verified before it was booted, so nothing else would pin it. */
+static void
+note_live_boot(McaPass *pass, const McaOsStatus *os)
+{
+    McaOs *backend = pass->host->os;
+
+    if (os != NULL && g_strcmp0(os->booted->id, pass->state->live_deployment) == 0 &&
+        backend->class->pin_booted(backend, NULL))
+        g_clear_pointer(&pass->state->live_deployment, g_free);
 }
 
 gboolean
@@ -80,8 +94,11 @@ mca_phase_plan(McaPass *pass)
         return give_up(pass);
     }
 
-    g_autoptr(McaPlan) plan =
-        mca_planning_plan(pass->host, os != NULL ? os->booted : NULL, request->target, state);
+    note_live_boot(pass, os);
+    g_autoptr(McaPlan) plan = mca_planning_plan_first(
+        pass->host, os, request->target, pass->options.look_up_tags || mca_pass_is_superseded(pass), state);
+    g_free(pass->target_key);
+    pass->target_key = mca_planning_get_target_key(request->target);
     if (!mca_plan_is_empty(plan)) {
         mca_planning_check_hold(pass->host, state, request->target, plan->findings);
         check_drift(pass, plan);
@@ -119,6 +136,39 @@ is_staged(const McaPass *pass, const McaOsStatus *os)
            g_strcmp0(os->booted->id, pass->state->previous_deployment) == 0;
 }
 
+static void
+on_pull_progress(gpointer data, const char *image, guint64 done_bytes, guint64 total_bytes)
+{
+    McaPass *pass = data;
+    McaPull *pull = &pass->state->pull;
+    gint64 now = g_get_monotonic_time();
+
+    if (pass->outer_progress.report != NULL)
+        pass->outer_progress.report(pass->outer_progress.data, image, done_bytes, total_bytes);
+    if (done_bytes == 0 || now < pass->next_report_us)
+        return;
+
+    pass->next_report_us = now + PULL_REPORT_INTERVAL_US;
+    mca_string_set(&pull->image, image);
+    pull->done_bytes = done_bytes;
+    pull->total_bytes = total_bytes;
+    mca_pass_enter(pass, MCA_PHASE_PREPARE);
+}
+
+static McaDeployment *
+pull_and_stage(McaPass *pass, McaFindings *findings)
+{
+    McaOs *os = pass->host->os;
+
+    pass->outer_progress = os->progress;
+    os->progress = (McaProgress){on_pull_progress, pass};
+    /* Registry settings that arrive with this config already count for its pull. */
+    McaDeployment *staged = os->class->stage_locked(os, pass->plan->os, pass->plan->result, findings);
+    os->progress = pass->outer_progress;
+    g_clear_pointer(&pass->state->pull.image, g_free);
+    return staged;
+}
+
 /* An update that reboots gets its own deployment, even of the same commit, so that the booted one is a way
  * back that needs no agent. It is locked, so that an unplanned reboot cannot start the new OS on the old
  * files. */
@@ -135,12 +185,11 @@ stage(McaPass *pass, McaFindings *findings)
     if (!is_staged(pass, status)) {
         if (!mca_pass_enter(pass, MCA_PHASE_PREPARE))
             return FALSE;
-        /* Registry settings that arrive with this config already count for its pull. */
-        g_autoptr(McaDeployment) staged =
-            os->class->stage_locked(os, pass->plan->os, pass->plan->result, findings);
+        g_autoptr(McaDeployment) staged = pull_and_stage(pass, findings);
         if (staged == NULL)
             return FALSE;
         mca_string_set(&state->deployment, staged->id);
+        mca_string_set(&state->backend, os->class->name);
         mca_string_set(&state->previous_deployment, status->booted->id);
         g_strfreev(state->previous_kargs);
         state->previous_kargs = g_strdupv(status->booted->spec->kargs);
@@ -152,10 +201,14 @@ stage(McaPass *pass, McaFindings *findings)
     if (image == NULL)
         return mca_findings_add_error(findings, error);
 
-    g_autoptr(McaPlan) plan =
-        mca_planning_plan_on_image(pass->host, status->booted, pass->request->target, image);
+    McaPlan *plan =
+        mca_planning_plan_on_image(pass->host, status->booted, pass->request->target, pass->plan, image);
+    mca_plan_free(pass->plan);
+    pass->plan = plan;
     mca_findings_add_all(findings, plan->findings);
-    mca_state_set_work(state, plan->changes, pass->plan->actions);
+    if (state->finalize_error != NULL)
+        mca_findings_warn(findings, "ostree did not finalise the last try: %s", state->finalize_error);
+    mca_state_set_work(state, plan->changes, plan->actions);
     return mca_findings_ok(findings);
 }
 
@@ -163,11 +216,10 @@ static gboolean
 prepare_in_place(McaPass *pass, McaFindings *findings)
 {
     g_autoptr(GError) error = NULL;
-    McaOs *os = pass->host->os;
 
     mca_findings_add_all(findings, pass->plan->findings);
     g_clear_pointer(&pass->state->deployment, g_free);
-    return os == NULL || os->class->unstage(os, &error) || mca_findings_add_error(findings, error);
+    return mca_pass_unstage(pass, &error) || mca_findings_add_error(findings, error);
 }
 
 gboolean

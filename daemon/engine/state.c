@@ -1,6 +1,7 @@
 #include "daemon/engine/state.h"
 
 #include "common/collections.h"
+#include "common/image-ref.h"
 #include "common/paths.h"
 #include "daemon/host/state-dir.h"
 
@@ -20,6 +21,10 @@ static const struct {
     {"bootId", G_STRUCT_OFFSET(McaState, boot_id)},
     {"deployment", G_STRUCT_OFFSET(McaState, deployment)},
     {"previousDeployment", G_STRUCT_OFFSET(McaState, previous_deployment)},
+    {"osBackend", G_STRUCT_OFFSET(McaState, backend)},
+    {"finalizeError", G_STRUCT_OFFSET(McaState, finalize_error)},
+    {"liveCandidate", G_STRUCT_OFFSET(McaState, live_candidate)},
+    {"liveDeployment", G_STRUCT_OFFSET(McaState, live_deployment)},
     {"heldKey", G_STRUCT_OFFSET(McaState, held_key)},
     {"heldOsKey", G_STRUCT_OFFSET(McaState, held_os_key)},
     {"heldReason", G_STRUCT_OFFSET(McaState, held_reason)},
@@ -32,6 +37,7 @@ mca_state_new(void)
     state->findings = mca_findings_new();
     state->changes = mca_changes_new();
     state->actions = mca_actions_new();
+    state->tags = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     state->previous_kargs = g_new0(char *, 1);
     return state;
 }
@@ -72,6 +78,8 @@ mca_state_free(McaState *state)
     mca_findings_free(state->findings);
     g_ptr_array_unref(state->changes);
     g_ptr_array_unref(state->actions);
+    g_free(state->pull.image);
+    g_hash_table_unref(state->tags);
     g_strfreev(state->previous_kargs);
     for (gsize i = 0; i < G_N_ELEMENTS(strings); i++)
         g_free(G_STRUCT_MEMBER(char *, state, strings[i].offset));
@@ -115,6 +123,26 @@ encode_identity(const McaIdentity *identity)
                      encode_text(identity->layered_image));
 }
 
+static json_t *
+encode_pull(const McaPull *pull)
+{
+    if (pull->image == NULL)
+        return json_null();
+    return json_pack("{s:o, s:I, s:I}", "image", encode_text(pull->image), "doneBytes",
+                     (json_int_t)pull->done_bytes, "totalBytes", (json_int_t)pull->total_bytes);
+}
+
+static json_t *
+encode_tags(GHashTable *tags)
+{
+    g_autoptr(GPtrArray) references = mca_table_sorted_keys(tags);
+    json_t *object = json_object();
+
+    MCA_FOREACH (const char, reference, references)
+        json_object_set_new(object, reference, encode_text(g_hash_table_lookup(tags, reference)));
+    return object;
+}
+
 json_t *
 mca_state_to_report(const McaState *state, guint max_changes)
 {
@@ -143,10 +171,11 @@ mca_state_to_report(const McaState *state, guint max_changes)
     MCA_FOREACH (const char, warning, state->findings->warnings)
         json_array_append_new(warnings, json_string(warning));
 
-    return json_pack("{s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "state", mca_state_get_name(state),
-                     "phase", mca_phase_names[state->phase], "current", encode_identity(&state->current),
-                     "desired", encode_identity(&state->desired), "changes", changes, "disruption",
-                     disruption, "actions", actions, "problems", problems, "warnings", warnings);
+    return json_pack("{s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "state",
+                     mca_state_get_name(state), "phase", mca_phase_names[state->phase], "current",
+                     encode_identity(&state->current), "desired", encode_identity(&state->desired), "changes",
+                     changes, "disruption", disruption, "actions", actions, "problems", problems, "warnings",
+                     warnings, "pull", encode_pull(&state->pull), "tags", encode_tags(state->tags));
 }
 
 GBytes *
@@ -206,6 +235,20 @@ decode_lists(McaState *state, const json_t *json)
             mca_findings_warn(state->findings, "%s", json_string_value(item));
 }
 
+static void
+decode_images(McaState *state, const json_t *json)
+{
+    const char *reference;
+    json_t *digest;
+
+    state->pull = (McaPull){g_strdup(mca_json_get_string(json, "pull.image")),
+                            json_integer_value(mca_json_get(json, "pull.doneBytes")),
+                            json_integer_value(mca_json_get(json, "pull.totalBytes"))};
+    json_object_foreach (json_object_get(json, "tags"), reference, digest)
+        if (mca_image_digest_is_valid(json_string_value(digest)))
+            g_hash_table_insert(state->tags, g_strdup(reference), g_strdup(json_string_value(digest)));
+}
+
 McaState *
 mca_state_parse(GBytes *bytes, GError **error)
 {
@@ -224,6 +267,7 @@ mca_state_parse(GBytes *bytes, GError **error)
     decode_identity(&state->current, json_object_get(json, "current"));
     decode_identity(&state->desired, json_object_get(json, "desired"));
     decode_lists(state, json);
+    decode_images(state, json);
     state->reboots = json_integer_value(json_object_get(json, "reboots"));
     state->drain = json_is_true(json_object_get(json, "drain"));
     state->activated = json_is_true(json_object_get(json, "activated"));

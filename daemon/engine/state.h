@@ -30,12 +30,20 @@ typedef struct {
 } McaIdentity;
 
 typedef struct {
+    char *image; /* NULL if none is being pulled */
+    guint64 done_bytes;
+    guint64 total_bytes;
+} McaPull;
+
+typedef struct {
     McaPhase phase;
     McaIdentity current;
     McaIdentity desired;
     McaFindings *findings;
     GPtrArray *changes; /* McaChange, of the update under way */
     GPtrArray *actions; /* McaAction, likewise */
+    McaPull pull;
+    GHashTable *tags; /* each of the target's images that is named by a tag, to its digest */
 
     char *target_key;   /* a hash of the desired target */
     char *os_key;       /* a hash of its image, kernel, extensions and arguments */
@@ -50,6 +58,11 @@ typedef struct {
     char *deployment; /* the update's own, or NULL for an update in place */
     char *previous_deployment;
     GStrv previous_kargs;
+    char *backend;        /* that made the deployment */
+    char *finalize_error; /* why ostree did not finalise it the last time, or NULL */
+    char *live_candidate; /* instead, a deployment whose files the update writes in place */
+    char
+        *live_deployment; /* the last such one that was verified, which stays staged until a boot starts it */
 
     char *held_key;    /* a target that was rolled back, or NULL */
     char *held_os_key; /* set too if its OS did not boot */

@@ -39,9 +39,11 @@ check_running_kernel(const McaTarget *target, const McaDeployment *booted, McaFi
 
 /* Done is observed: the planner must find nothing left to do. */
 static void
-observe(McaPass *pass, const McaTarget *target, const McaDeployment *booted, McaFindings *findings)
+observe(McaPass *pass, const McaTarget *target, const McaOsStatus *status, McaFindings *findings)
 {
-    g_autoptr(McaPlan) plan = mca_planning_plan(pass->host, booted, target, pass->state);
+    McaState *state = pass->state;
+    const char *live_id = state->live_candidate != NULL ? state->live_candidate : state->live_deployment;
+    g_autoptr(McaPlan) plan = mca_planning_plan(pass->host, status, live_id, target, state);
 
     MCA_FOREACH (const GError, problem, plan->findings->problems)
         mca_findings_add_error(findings, problem);
@@ -53,10 +55,11 @@ observe(McaPass *pass, const McaTarget *target, const McaDeployment *booted, Mca
     if (g_strcmp0(plan->current_name, target->config->name) != 0)
         mca_findings_refuse(findings, MCA_ERROR_VERIFICATION_FAILED,
                             "currentconfig does not name %s; find what else writes it", target->config->name);
-    if (booted == NULL || pass->state->deployment == NULL)
+    if (status == NULL || state->deployment == NULL)
         return;
 
     McaOs *os = pass->host->os;
+    const McaDeployment *booted = status->booted;
     for (GStrv name = booted->spec->extensions; *name != NULL; name++)
         if (!os->class->has_extension(os, &pass->host->disk->tree, *name))
             mca_findings_refuse(findings, MCA_ERROR_VERIFICATION_FAILED,
@@ -66,18 +69,49 @@ observe(McaPass *pass, const McaTarget *target, const McaDeployment *booted, Mca
         check_running_kernel(target, booted, findings);
 }
 
+/* Under --root no shutdown will come, so it is played at once. The image's files are then simply the OS's
+ * own. */
+static gboolean
+pretend_live_boot(McaPass *pass, const McaTarget *target, GError **error)
+{
+    McaOs *os = pass->host->os;
+    g_autoptr(McaOsStatus) status = NULL;
+    if (!os->class->finalize(os, error) || !mca_host_pretend_boot(pass->host, error) ||
+        !mca_pass_query_os(pass, &status, error))
+        return FALSE;
+
+    g_autoptr(McaPlan) plan = mca_planning_plan(pass->host, status, NULL, target, pass->state);
+    return mca_journal_drop(pass->host->disk, error) &&
+           mca_journal_commit(pass->host->disk, plan->steps, error);
+}
+
+/* Lets the next boot, whenever it comes, run the image whose files the host already has. */
+static gboolean
+release_live(McaPass *pass, const McaOsStatus *status, GError **error)
+{
+    McaState *state = pass->state;
+    McaOs *os = pass->host->os;
+
+    if (!g_str_equal(status->booted->id, state->live_candidate) &&
+        !os->class->unlock(os, state->live_candidate, error))
+        return FALSE;
+    mca_string_set(&state->live_deployment, state->live_candidate);
+    return TRUE;
+}
+
 /* None of this is worth failing a verified update for. */
 static void
-tidy_up(McaPass *pass, gboolean new_deployment)
+tidy_up(McaPass *pass, const McaTarget *target, gboolean new_deployment)
 {
-    McaDisk *disk = pass->host->disk;
-    McaOs *os = pass->host->os;
+    McaHost *host = pass->host;
+    McaOs *os = host->os;
     g_autoptr(GError) error = NULL;
+    gboolean boot_now = host->root != NULL && pass->options.reboot && pass->state->live_deployment != NULL;
 
-    if (!mca_journal_drop(disk, &error) ||
-        !mca_state_dir_rename(disk, MCA_FILE_VERIFIED, MCA_FILE_PREVIOUS, &error) ||
-        !mca_state_dir_rename(disk, MCA_FILE_TARGET, MCA_FILE_VERIFIED, &error) ||
-        (new_deployment && !os->class->pin_booted(os, &error)))
+    if ((boot_now && !pretend_live_boot(pass, target, &error)) || !mca_journal_drop(host->disk, &error) ||
+        !mca_state_dir_rename(host->disk, MCA_FILE_VERIFIED, MCA_FILE_PREVIOUS, &error) ||
+        !mca_state_dir_rename(host->disk, MCA_FILE_TARGET, MCA_FILE_VERIFIED, &error) ||
+        ((new_deployment || boot_now) && !os->class->pin_booted(os, &error)))
         mca_findings_warn(pass->state->findings, "tidying up after the update: %s", error->message);
 }
 
@@ -121,13 +155,20 @@ mca_phase_verify(McaPass *pass)
     if (pass->options.occasion == MCA_OCCASION_BOOT)
         return FALSE;
 
+    /* A boot before the unlock has taken the staged deployment with it. */
+    if (state->live_candidate != NULL &&
+        !g_str_equal(mca_planning_get_effective(os, state->live_candidate)->id, state->live_candidate))
+        return mca_pass_plan_again(pass);
+
     const McaTarget *target = mca_pass_get_target(pass, &error);
     if (target == NULL)
         return mca_pass_go_back(pass, error, MCA_HOLD_NOTHING);
 
     McaIdentity before = {0};
     mca_identity_set(&before, &state->current);
-    observe(pass, target, os != NULL ? os->booted : NULL, findings);
+    observe(pass, target, os, findings);
+    if (mca_findings_ok(findings) && state->live_candidate != NULL && !release_live(pass, os, &error))
+        mca_findings_add_error(findings, error);
     if (!mca_findings_ok(findings))
         mca_identity_set(&state->current, &before);
     mca_identity_set(&before, &(McaIdentity){0});
@@ -141,7 +182,7 @@ mca_phase_verify(McaPass *pass)
     state->reboots = 0;
     if (!finish(pass))
         return FALSE;
-    tidy_up(pass, new_deployment);
+    tidy_up(pass, target, new_deployment);
     return TRUE;
 }
 

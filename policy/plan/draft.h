@@ -74,6 +74,7 @@ void mca_draft_restore_originals(McaDraft *draft);
 void mca_draft_claim_storage(McaDraft *draft);
 void mca_draft_claim_units(McaDraft *draft);
 void mca_draft_claim_users(McaDraft *draft);
+void mca_draft_claim_live_image(McaDraft *draft);
 void mca_draft_keep_originals(McaDraft *draft);
 void mca_draft_compare(McaDraft *draft);
 void mca_draft_preflight(McaDraft *draft);

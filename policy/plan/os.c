@@ -45,7 +45,9 @@ compare_contents(GPtrArray *changes, const McaOsSpec *booted, const McaOsSpec *w
     const char *const *has = (const char *const *)booted->extensions;
     const char *const *wants = (const char *const *)wanted->extensions;
 
-    if (new_image)
+    if (new_image && mca_image_ref_same(booted->image, wanted->image))
+        mca_changes_add(changes, MCA_KIND_IMAGE, MCA_VERB_CHANGE, wanted->image, wanted->image_digest);
+    else if (new_image)
         note_transition(changes, MCA_KIND_IMAGE, wanted->image,
                         g_strcmp0(booted->stream, wanted->stream) != 0 ? booted->stream : NULL,
                         wanted->stream);
@@ -128,6 +130,9 @@ mca_draft_plan_os(McaDraft *draft)
         return;
     }
 
+    mca_string_set(&wanted->image_digest, draft->target->image_digest);
+    mca_string_set(&wanted->extensions_digest, draft->target->extensions_digest);
+
     gboolean layered = draft->target->layered_image != NULL;
     check_reference(draft, wanted->image, layered ? "Node" : config->image_where,
                     layered ? "desiredImage" : "osImageURL");
@@ -139,6 +144,12 @@ mca_draft_plan_os(McaDraft *draft)
         mca_string_set(&wanted->extensions_image, booted->extensions_image);
         mca_string_set(&wanted->extensions_digest, booted->extensions_digest);
         mca_string_set(&wanted->stream, booted->stream);
+    }
+
+    /* The back end would go by the image that is really booted. */
+    if (wanted->image == NULL && draft->facts->live_image != NULL) {
+        mca_string_set(&wanted->image, booted->image);
+        mca_string_set(&wanted->image_digest, booted->image_digest);
     }
 
     compare_contents(draft->plan->changes, booted, wanted);

@@ -20,6 +20,8 @@ mca_target_free(McaTarget *target)
 {
     mca_config_free(target->config);
     g_free(target->layered_image);
+    g_free(target->image_digest);
+    g_free(target->extensions_digest);
     g_free(target);
 }
 
@@ -128,6 +130,7 @@ draw_up(McaDraft *draft)
     mca_draft_claim_storage(draft);
     mca_draft_claim_units(draft);
     mca_draft_claim_users(draft);
+    mca_draft_claim_live_image(draft);
     mca_draft_keep_originals(draft);
     gboolean same_config = means_the_same(draft->current, draft->target->config);
     draft->plan->is_current =
@@ -164,6 +167,7 @@ mca_plan_free(McaPlan *plan)
     mca_steps_free(plan->steps);
     g_clear_pointer(&plan->os, mca_os_spec_free);
     mca_tree_free(plan->result);
+    g_free(plan->boot_cause);
     g_free(plan->current_name);
     g_free(plan->current_image);
     g_free(plan);

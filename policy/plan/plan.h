@@ -12,6 +12,8 @@
 typedef struct {
     McaConfig *config;
     char *layered_image; /* stands in for the config's image, extensions and kernel; or NULL */
+    char *image_digest;  /* for each image that is named by a tag, where that leads; or NULL */
+    char *extensions_digest;
 } McaTarget;
 
 /* Whether a path can be written. */
@@ -32,12 +34,17 @@ typedef struct {
     McaChoice fips;          /* the running kernel's mode, if known */
     const McaOsSpec *booted; /* NULL with no OS back end */
     const char *no_os_cure;  /* then why an OS change is refused; with NULL it is skipped */
+    /* A staged image that stands for the booted one, whose spec is then @booted; or NULL. See live-image.h.
+     */
+    McaTree *live_image;
+    const GPtrArray *live_paths;
 } McaFacts;
 
 typedef struct {
     McaFindings *findings; /* with any problem, the plan is only for showing */
     GPtrArray *changes;    /* McaChange */
     GPtrArray *actions;    /* McaAction, each once and in order */
+    char *boot_cause;      /* what takes a reboot although no change does; or NULL */
     McaSteps *steps;
     McaOsSpec *os;       /* what a new deployment would be made of; NULL with no OS back end */
     McaTree *result;     /* the facts' tree as the steps leave it; valid while that tree is */

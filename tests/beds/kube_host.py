@@ -18,6 +18,7 @@ class Host:
         self.cluster = cluster
         self.controller = controller
         self.agent = agent
+        self.backend = "none"
         self.name = controller.name
         self.kubeconfig = agent.root.with_name("kubeconfig")
         self.write_kubeconfig(cluster.kubeconfig())
@@ -46,7 +47,7 @@ class Host:
         return sum(verb not in ("get", "list", "watch") for verb in self.cluster.agent_requests(self.name))
 
     def _options(self) -> list[str | Path]:
-        return ["--os-backend", "none", "--kubeconfig", self.kubeconfig, "--node-name", self.name]
+        return ["--os-backend", self.backend, "--kubeconfig", self.kubeconfig, "--node-name", self.name]
 
     def once(self, *args: str, expect: int = 0) -> Result:
         return self.agent.run("--once", "--json", *self._options(), *args, expect=expect)
