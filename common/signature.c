@@ -5,6 +5,7 @@
 
 #include <openssl/err.h>
 #include <openssl/evp.h>
+#include <openssl/params.h>
 #include <openssl/pem.h>
 
 #define LAYER_TYPE "application/vnd.dev.cosign.simplesigning.v1+json"
@@ -128,20 +129,33 @@ mca_public_key_free(McaPublicKey *key)
     g_free(key);
 }
 
-gboolean
-mca_public_key_verify(const McaPublicKey *key, const McaSignature *signature)
+static gboolean
+verify(EVP_PKEY *key, const char *hash, const OSSL_PARAM *variant, const McaSignature *signature)
 {
     gsize size;
     g_autofree guchar *value = g_base64_decode(signature->value, &size);
     g_autoptr(EVP_MD_CTX) context = EVP_MD_CTX_new();
-    const EVP_MD *hash = EVP_PKEY_is_a(key->key, "ED25519") ? NULL : EVP_sha256();
 
-    gboolean valid = context != NULL && EVP_DigestVerifyInit(context, NULL, hash, NULL, key->key) == 1 &&
+    gboolean valid = context != NULL &&
+                     EVP_DigestVerifyInit_ex(context, NULL, hash, NULL, NULL, key, variant) == 1 &&
                      EVP_DigestVerify(context, value, size, g_bytes_get_data(signature->payload, NULL),
                                       g_bytes_get_size(signature->payload)) == 1;
     /* libcurl would take what is left here for the cause of its own next failure. */
     ERR_clear_error();
     return valid;
+}
+
+gboolean
+mca_public_key_verify(const McaPublicKey *key, const McaSignature *signature)
+{
+    if (!EVP_PKEY_is_a(key->key, "ED25519"))
+        return verify(key->key, "SHA256", NULL, signature);
+
+    /* cosign 3 uses this variant. Before 3.2, OpenSSL ignores the parameter. */
+    char name[] = "Ed25519ph";
+    const OSSL_PARAM prehashed[] = {OSSL_PARAM_utf8_string("instance", name, sizeof name - 1),
+                                    OSSL_PARAM_END};
+    return verify(key->key, NULL, NULL, signature) || verify(key->key, NULL, prehashed, signature);
 }
 
 McaSignedClaim *

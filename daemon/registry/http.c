@@ -189,18 +189,23 @@ suggest_cure(const McaHttpReply *reply)
     return g_strdup("");
 }
 
+/* Of a malformed proxy libcurl quotes the whole, or what it takes for the host: a part of the password. */
+static const char *
+get_cause(const McaHttpReply *reply)
+{
+    if (reply->proxy != NULL && strstr(reply->cause, "Unsupported proxy") != NULL)
+        return "its URL is malformed; write http://USER:PASSWORD@HOST:PORT, with the login percent-encoded";
+    if (reply->result == CURLE_COULDNT_RESOLVE_PROXY || reply->cause[0] == '\0')
+        return curl_easy_strerror(reply->result);
+    return reply->cause;
+}
+
 static gboolean
 fail_transfer(const McaHttpReply *reply, GError **error)
 {
-    /* Of a malformed proxy libcurl quotes the whole, or what it takes for the host: a part of the password.
-     */
-    gboolean may_quote_proxy = reply->proxy != NULL && (reply->result == CURLE_COULDNT_RESOLVE_PROXY ||
-                                                        strstr(reply->cause, reply->proxy) != NULL);
-    const char *cause =
-        reply->cause[0] != '\0' && !may_quote_proxy ? reply->cause : curl_easy_strerror(reply->result);
     g_autofree char *cure = suggest_cure(reply);
     return mca_fail(error, MCA_ERROR_IMAGE_PULL_FAILED, "%s%s: %s%s", reply->origin,
-                    reply->proxy != NULL ? " through the proxy" : "", cause, cure);
+                    reply->proxy != NULL ? " through the proxy" : "", get_cause(reply), cure);
 }
 
 static gboolean

@@ -54,8 +54,9 @@ add_authorities(const Reader *reader, const char *path, GBytes *contents)
         return;
 
     g_autoptr(BIO) input = BIO_new_mem_buf(data, (int)size);
-    while (!BIO_eof(input) && append_certificate(reader->extra, PEM_read_bio_X509_AUX(input, NULL, NULL, "")))
-        continue;
+    /* Each call reads on to the end of a block, whether that is sound or not. */
+    while (input != NULL && !BIO_eof(input))
+        append_certificate(reader->extra, PEM_read_bio_X509_AUX(input, NULL, NULL, ""));
     if (reader->extra->len == before && !append_certificate(reader->extra, d2i_X509(NULL, &data, (long)size)))
         mca_string_set(&reader->tls->skipped, path);
     ERR_clear_error();

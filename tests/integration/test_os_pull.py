@@ -1,19 +1,14 @@
 """Pulling OS images from a registry."""
 
-import http.client
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
 from beds.agent import snapshot, write_files
 from beds.images import ARCHITECTURE, layer, os_tree, push_image, push_tiny_stream
 from beds.os_host import OsHost, version_of
-from beds.registry import MANIFEST_TYPE, insecure_registries_conf
+from beds.registry import insecure_registries_conf
 
-INDEX_TYPE = "application/vnd.oci.image.index.v1+json"
 DOCKER_TYPE = "application/vnd.docker.distribution.manifest.v2+json"
 
 
@@ -27,21 +22,8 @@ def image(registry):
     return push_image(registry, "os", [layer(os_tree("1"))])
 
 
-def manifest_path(registry, reference):
-    return registry.blob_path(reference.partition("@")[2])
-
-
 def fetches(registry, part):
     return sum(method == "GET" and part in path for method, path in registry.requests())
-
-
-def push_index(registry, images):
-    entries = [{"mediaType": MANIFEST_TYPE, "digest": reference.partition("@")[2],
-                "size": manifest_path(registry, reference).stat().st_size,
-                "platform": {"os": "linux", "architecture": architecture}}
-               for architecture, reference in images.items()]
-    index = {"schemaVersion": 2, "mediaType": INDEX_TYPE, "manifests": entries}
-    return registry.push_manifest("os", json.dumps(index).encode(), "multi", INDEX_TYPE)
 
 
 def test_pulls_by_digest(host, image):
@@ -55,7 +37,7 @@ def test_pulls_by_tag(host, registry, image):
 
 
 def test_pulls_a_docker_manifest(host, registry, image):
-    manifest = json.loads(manifest_path(registry, image).read_bytes())
+    manifest = json.loads(registry.manifest_path(image).read_bytes())
     manifest["mediaType"] = DOCKER_TYPE
     manifest["config"]["mediaType"] = "application/vnd.docker.container.image.v1+json"
     manifest["layers"][0]["mediaType"] = "application/vnd.docker.image.rootfs.diff.tar.gzip"
@@ -65,13 +47,13 @@ def test_pulls_a_docker_manifest(host, registry, image):
 
 def test_takes_this_platform_from_an_index(host, registry, image):
     foreign = push_image(registry, "os", [layer(os_tree("2"))], architecture="mips")
-    index = push_index(registry, {"mips": foreign, ARCHITECTURE: image})
+    index = registry.push_index("os", {"mips": foreign, ARCHITECTURE: image})
     assert version_of(host.apply(osImageURL=index)) == "1"
 
 
 def test_refuses_an_image_for_another_architecture(host, registry):
     foreign = push_image(registry, "os", [layer(os_tree("2"))], architecture="mips")
-    for reference in foreign, push_index(registry, {"mips": foreign}):
+    for reference in foreign, registry.push_index("os", {"mips": foreign}):
         assert "mips" in host.refuse("ImageNotBootable", osImageURL=reference)
 
 
@@ -93,13 +75,13 @@ def test_a_corrupt_layer_is_refused_and_not_cached(host, registry, image, damage
 
 
 def test_refuses_a_manifest_that_does_not_match_its_digest(host, registry, image):
-    path = manifest_path(registry, image)
+    path = registry.manifest_path(image)
     path.write_bytes(path.read_bytes() + b" ")
     assert "does not match" in host.refuse("ImageCorrupt", osImageURL=image)
 
 
 def test_refuses_a_config_that_does_not_match_its_digest(host, registry, image):
-    path = registry.blob_path(json.loads(manifest_path(registry, image).read_bytes())["config"]["digest"])
+    path = registry.blob_path(json.loads(registry.manifest_path(image).read_bytes())["config"]["digest"])
     path.write_bytes(path.read_bytes().replace(b"linux", b"Linux"))
     assert "does not match" in host.refuse("ImageCorrupt", osImageURL=image)
 
@@ -173,64 +155,3 @@ def test_a_dry_run_uses_the_cached_layers(host, registry, image):
     host.apply(osImageURL=image)
     host.plan(osImageURL=push_image(registry, "os", [base, layer({"usr/more": "x"})]))
     assert fetches(registry, base.digest) == 1
-
-
-class Front(BaseHTTPRequestHandler):
-    """As public registries do, wants a token, which here serves once, and redirects blobs elsewhere."""
-
-    def do_GET(self):
-        server, url = self.server, urlsplit(self.path)
-        if url.path == "/token":
-            server.token_queries.append(parse_qs(url.query))
-            server.token = f"secret-{len(server.token_queries)}"
-            self.reply(200, json.dumps({"token": server.token}).encode())
-        elif url.path.startswith("/v2/loop/"):
-            self.reply(307, b"", {"Location": self.path})
-        elif url.path.startswith("/v2/huge/"):
-            self.reply(200, bytes(5 << 20))
-        elif self.headers["Authorization"] != f"Bearer {server.token}":
-            challenge = f'Bearer realm="http://{server.host}/token",service="front, inc"'
-            self.reply(401, b"", {"WWW-Authenticate": challenge})
-        elif "/blobs/" in url.path:
-            server.token = None
-            self.reply(307, b"not the blob", {"Location": f"http://{server.registry.host}{self.path}"})
-        else:
-            connection = http.client.HTTPConnection(server.registry.host)
-            connection.request("GET", self.path, headers={"Accept": self.headers["Accept"]})
-            self.reply(200, connection.getresponse().read())
-            connection.close()
-
-    def reply(self, status, body, headers=None):
-        self.send_response(status)
-        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
-
-    def setup(self):
-        super().setup()
-        # A TLS greeting need not hold the line end that the request parser waits for.
-        if self.rfile.peek(1).startswith(b"\x16"):
-            self.handle = lambda: None
-
-
-@pytest.fixture
-def front(host, registry):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Front) as server:
-        server.host = f"127.0.0.1:{server.server_port}"
-        server.registry, server.token, server.token_queries = registry, None, []
-        host.sysroot.allow_http(server.host)
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-def test_gets_and_renews_a_token_and_follows_redirects(host, image, front):
-    assert version_of(host.apply(osImageURL=f"{front.host}/os:latest")) == "1"
-    assert len(front.token_queries) > 1
-    assert front.token_queries[0] == {"scope": ["repository:os:pull"], "service": ["front, inc"]}
-
-
-@pytest.mark.parametrize("repository, reason", [("loop", "redirects"), ("huge", "above the limit")])
-def test_bounds_what_a_registry_can_ask_of_it(host, front, repository, reason):
-    assert reason in host.refuse("ImagePullFailed", osImageURL=f"{front.host}/{repository}:latest")

@@ -19,6 +19,10 @@ test_normalises_as_container_tools_do(void)
         {"[::1]:5000/os", "[::1]:5000/os:latest"},
         {"example.com:5000/a/b__c--d:V_1.2", "example.com:5000/a/b__c--d:V_1.2"},
         {"example.com/os:9@" ONE, "example.com/os@" ONE},
+        {"oci:5000/os", "oci:5000/os:latest"},
+        {"oci://var//My Images/./a@b/", "oci:/var/My Images/a@b"},
+        {"oci:/os:site/os:9", "oci:/os:site/os:9"},
+        {"oci:/os:9@" ONE, "oci:/os@" ONE},
     };
     for (gsize i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(GError) error = NULL;
@@ -43,6 +47,10 @@ test_names_the_malformed_part(void)
         {"example.com/os@sha256:abc", "the digest"},
         {"example.com/os@md5:" HEX_32, "the digest"},
         {"example.com:port/os", "the host"},
+        {"oci:os", "absolute"},
+        {"oci:/os\n", "absolute"},
+        {"oci:/os:", "the tag"},
+        {"oci:/os@sha256:abc", "the digest"},
         {"docker://example.com/os", "a scheme"},
         {HEX_32 HEX_32, "a digest alone"},
         {ONE, "a digest alone"},
@@ -72,6 +80,10 @@ test_compares_by_digest_or_else_by_normal_form(void)
         {"os", "docker.io/library/os:latest", TRUE},
         {"a.test/os:9", "b.test/os:9", FALSE},
         {"a.test/os:9", "a.test/os:10", FALSE},
+        {"oci:/os/", "oci:/os", TRUE},
+        {"oci:/os:9", "oci:/os", FALSE},
+        {"oci:/os:latest", "os", FALSE},
+        {"oci:/os@" ONE, "a.test/os@" ONE, TRUE},
         {"not valid", "not valid", TRUE},
         {"not valid", "os", FALSE},
     };
@@ -90,6 +102,7 @@ test_finds_the_image_in_an_ostree_origin(void)
         {"ostree-image-signed:docker://a.test/os:9", "a.test/os:9"},
         {"ostree-remote-registry:fedora:a.test/os:9", "a.test/os:9"},
         {"ostree-remote-image:fedora:docker://a.test/os:9", "a.test/os:9"},
+        {"ostree-unverified-image:oci:/os:9", "oci:/os:9"},
         {"ostree-unverified-image:oci-archive:/os.tar", NULL},
         {"a.test/os:9", NULL},
     };
