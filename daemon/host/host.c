@@ -2,6 +2,7 @@
 
 #include "common/collections.h"
 #include "daemon/os/native.h"
+#include "daemon/os/rpm-ostree/backend.h"
 #include "daemon/os/sysroot.h"
 
 #include <unistd.h>
@@ -78,10 +79,7 @@ mca_host_use_backend(McaHost *host, McaBackend backend, GError **error)
         host->no_os_cure =
             "the host does not use ostree; to apply the rest of the config, pass --os-backend none";
     else if (backend == MCA_BACKEND_RPM_OSTREE || (backend == MCA_BACKEND_AUTO && has_rpm_ostree(host)))
-        /* A deployment made behind rpm-ostree's back would lose the packages that it layered. */
-        host->no_os_cure =
-            "this release cannot drive rpm-ostree; pass --os-backend ostree to deploy without it, or "
-            "--os-backend none to apply the rest of the config";
+        return (host->os = mca_rpm_ostree_open(host->root, error)) != NULL;
     else
         return (host->os = mca_native_open(host->root, error)) != NULL;
     return TRUE;

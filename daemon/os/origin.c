@@ -41,9 +41,8 @@ get_string(OstreeDeployment *deployment, const char *group, const char *key)
     return origin != NULL ? g_key_file_get_string(origin, group, key, NULL) : NULL;
 }
 
-/* An origin may have been carried over to another commit, which the record then says nothing about. */
-static gboolean
-has_record(OstreeDeployment *deployment)
+gboolean
+mca_origin_has_record(OstreeDeployment *deployment)
 {
     g_autofree char *commit = get_string(deployment, GROUP, "commit");
     return g_strcmp0(commit, ostree_deployment_get_csum(deployment)) == 0;
@@ -52,7 +51,8 @@ has_record(OstreeDeployment *deployment)
 static char *
 get_base(OstreeDeployment *deployment)
 {
-    g_autofree char *base = has_record(deployment) ? get_string(deployment, GROUP, "base-commit") : NULL;
+    g_autofree char *base =
+        mca_origin_has_record(deployment) ? get_string(deployment, GROUP, "base-commit") : NULL;
     if (base != NULL && ostree_validate_checksum_string(base, NULL))
         return g_steal_pointer(&base);
     return g_strdup(ostree_deployment_get_csum(deployment));
@@ -123,7 +123,7 @@ mca_origin_read(OstreeDeployment *deployment, GError **error)
     build->base = get_base(deployment);
 
     g_autofree char *container = get_string(deployment, "origin", "container-image-reference");
-    if (has_record(deployment))
+    if (mca_origin_has_record(deployment))
         read_record(ostree_deployment_get_origin(deployment), build);
     else if (container != NULL)
         build->spec->image = mca_image_ref_from_ostree(container);
@@ -157,17 +157,9 @@ set_list(GKeyFile *origin, const char *key, gconstpointer strings, gsize count)
         g_key_file_set_string_list(origin, GROUP, key, strings, count);
 }
 
-GKeyFile *
-mca_origin_new(const McaBuild *build, OstreeDeployment *booted)
+static void
+write_record(GKeyFile *origin, const McaBuild *build)
 {
-    g_autofree char *booted_base = get_base(booted);
-    GKeyFile *origin = g_str_equal(build->base, booted_base) ? copy_origin(booted) : g_key_file_new();
-    ostree_deployment_origin_remove_transient_state(origin);
-    g_key_file_remove_group(origin, GROUP, NULL);
-    /* `ostree admin upgrade` shows this as its reason to refuse. */
-    if (!g_key_file_has_group(origin, "origin"))
-        g_key_file_set_string(origin, "origin", "unconfigured-state", "This host is updated by mcagent");
-
     const McaOsSpec *spec = build->spec;
     set_if_known(origin, "commit", build->commit);
     set_if_known(origin, "base-commit", build->base);
@@ -185,6 +177,29 @@ mca_origin_new(const McaBuild *build, OstreeDeployment *booted)
     g_autofree char *unique = g_uuid_string_random();
     g_autofree char *id = g_strdup_printf("%.12s-%.8s", build->commit, unique);
     g_key_file_set_string(origin, TRANSIENT, KEY_ID, id);
+}
+
+GKeyFile *
+mca_origin_new(const McaBuild *build, OstreeDeployment *booted)
+{
+    g_autofree char *booted_base = get_base(booted);
+    GKeyFile *origin = g_str_equal(build->base, booted_base) ? copy_origin(booted) : g_key_file_new();
+    ostree_deployment_origin_remove_transient_state(origin);
+    g_key_file_remove_group(origin, GROUP, NULL);
+    /* `ostree admin upgrade` shows this as its reason to refuse. */
+    if (!g_key_file_has_group(origin, "origin"))
+        g_key_file_set_string(origin, "origin", "unconfigured-state", "This host is updated by mcagent");
+
+    write_record(origin, build);
+    return origin;
+}
+
+GKeyFile *
+mca_origin_adopt(const McaBuild *build, OstreeDeployment *staged)
+{
+    GKeyFile *origin = copy_origin(staged);
+    g_key_file_remove_group(origin, GROUP, NULL);
+    write_record(origin, build);
     return origin;
 }
 
@@ -192,7 +207,7 @@ gboolean
 mca_origin_is_ours(OstreeDeployment *deployment)
 {
     g_autofree char *id = get_string(deployment, TRANSIENT, KEY_ID);
-    return id != NULL && has_record(deployment);
+    return id != NULL && mca_origin_has_record(deployment);
 }
 
 char *

@@ -25,6 +25,12 @@ McaBuild *mca_origin_read(OstreeDeployment *deployment, GError **error);
  * what its origin says for other tools. */
 GKeyFile *mca_origin_new(const McaBuild *build, OstreeDeployment *booted);
 
+/* The origin of @staged, which another program made for us, with the record of @build and a new id. */
+GKeyFile *mca_origin_adopt(const McaBuild *build, OstreeDeployment *staged);
+
+/* An origin may have been carried over to another commit, which its record then says nothing about. */
+gboolean mca_origin_has_record(OstreeDeployment *deployment);
+
 char *mca_origin_get_id(OstreeDeployment *deployment);
 gboolean mca_origin_is_ours(OstreeDeployment *deployment);
 

@@ -61,6 +61,11 @@ typedef struct {
      */
     gboolean (*pin_booted)(McaOs *os, GError **error);
 
+    /* Or NULL. Tells the host's other updaters that the calling service drives its updates. It needs the
+     * system bus, and after one success does nothing until the next boot. Fails with
+     * MCA_ERROR_OTHER_UPDATE_DRIVER while another is active. */
+    gboolean (*register_driver)(McaOs *os, GError **error);
+
     /* Frees the back end itself too. */
     void (*free)(McaOs *os);
 } McaOsClass;

@@ -92,6 +92,21 @@ stage_locked(OstreeSysroot *sysroot, OstreeDeployment *booted, const McaBuild *b
     return TRUE;
 }
 
+/* Older releases of rpm-ostree lock with the file, whatever their libostree. */
+static gboolean
+is_locked_either_way(OstreeDeployment *staged)
+{
+    return is_locked(staged) || g_file_test(LOCK_FILE, G_FILE_TEST_EXISTS);
+}
+
+static gboolean
+adopt(OstreeSysroot *sysroot, OstreeDeployment *staged, GKeyFile *origin, GError **error)
+{
+    if (g_file_test(LOCK_FILE, G_FILE_TEST_EXISTS) && !g_file_set_contents(LOCK_FILE, LOCK_OWNER, -1, error))
+        return FALSE;
+    return ostree_sysroot_write_origin_file(sysroot, staged, origin, NULL, error);
+}
+
 static gboolean
 unstage(OstreeSysroot *sysroot, OstreeDeployment *staged, GError **error)
 {
@@ -112,6 +127,8 @@ unstage(OstreeSysroot *sysroot, OstreeDeployment *staged, GError **error)
 const McaStaging mca_staging_live = {
     .find = find,
     .stage_locked = stage_locked,
+    .is_locked = is_locked_either_way,
+    .adopt = adopt,
     .unlock = unlock,
     .unstage = unstage,
 };

@@ -38,10 +38,11 @@ to_deployment(GKeyFile *record)
 
     g_autoptr(OstreeBootconfigParser) entry = ostree_bootconfig_parser_new();
     ostree_bootconfig_parser_set(entry, "options", options);
-    g_autoptr(OstreeDeployment) deployment = ostree_deployment_new(0, stateroot, commit, 0, NULL, 0);
+    /* It has no serial number yet, and must not pass for a deployment that has. */
+    OstreeDeployment *deployment = ostree_deployment_new(0, stateroot, commit, -1, NULL, 0);
     ostree_deployment_set_bootconfig(deployment, entry);
     ostree_deployment_set_origin(deployment, record);
-    return mca_origin_is_ours(deployment) ? g_steal_pointer(&deployment) : NULL;
+    return deployment;
 }
 
 /* The record outlives a finalize() that is interrupted at its very end. */
@@ -91,6 +92,18 @@ stage_locked(OstreeSysroot *sysroot, OstreeDeployment *booted, const McaBuild *b
 }
 
 static gboolean
+is_locked(OstreeDeployment *staged)
+{
+    return !g_key_file_get_boolean(ostree_deployment_get_origin(staged), GROUP, "unlocked", NULL);
+}
+
+static gboolean
+adopt(OstreeSysroot *sysroot, OstreeDeployment *staged, GKeyFile *origin, GError **error)
+{
+    return save(sysroot, origin, error);
+}
+
+static gboolean
 unlock(OstreeSysroot *sysroot, OstreeDeployment *staged, GError **error)
 {
     GKeyFile *record = ostree_deployment_get_origin(staged);
@@ -109,7 +122,7 @@ static gboolean
 finalize(OstreeSysroot *sysroot, OstreeDeployment *booted, OstreeDeployment *staged, GError **error)
 {
     GKeyFile *origin = ostree_deployment_get_origin(staged);
-    if (!g_key_file_get_boolean(origin, GROUP, "unlocked", NULL))
+    if (is_locked(staged))
         return TRUE;
     g_key_file_remove_group(origin, GROUP, NULL);
 
@@ -131,6 +144,8 @@ finalize(OstreeSysroot *sysroot, OstreeDeployment *booted, OstreeDeployment *sta
 const McaStaging mca_staging_offline = {
     .find = find,
     .stage_locked = stage_locked,
+    .is_locked = is_locked,
+    .adopt = adopt,
     .unlock = unlock,
     .unstage = unstage,
     .finalize = finalize,

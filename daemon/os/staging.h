@@ -9,6 +9,9 @@ typedef struct {
     /* Nothing may be staged yet. */
     gboolean (*stage_locked)(OstreeSysroot *sysroot, OstreeDeployment *booted, const McaBuild *build,
                              GError **error);
+    gboolean (*is_locked)(OstreeDeployment *staged);
+    /* Gives @origin to a locked deployment that another program staged, and makes its lock ours. */
+    gboolean (*adopt)(OstreeSysroot *sysroot, OstreeDeployment *staged, GKeyFile *origin, GError **error);
     gboolean (*unlock)(OstreeSysroot *sysroot, OstreeDeployment *staged, GError **error);
     /* Removes @staged, unless that is NULL, and what an interrupted stage_locked() left. */
     gboolean (*unstage)(OstreeSysroot *sysroot, OstreeDeployment *staged, GError **error);

@@ -1,5 +1,6 @@
 #include "policy/rpm/table.h"
 
+#include "common/collections.h"
 #include "common/error.h"
 #include "common/os-spec.h"
 #include "common/text.h"
@@ -116,6 +117,21 @@ mca_rpm_table_load(McaTree *host, const char *release, GError **error)
         (host == NULL || read_override(table, host, release, &cause)))
         return g_steal_pointer(&table);
     return mca_null(mca_fail(error, MCA_ERROR_INVALID_SETTINGS, MCA_RPM_TABLE_PATH ": %s", cause->message));
+}
+
+static gboolean
+requires_any(gpointer name, gpointer entry, gpointer packages)
+{
+    MCA_FOREACH (const char, package, ((McaRpmEntry *)entry)->required)
+        if (g_hash_table_contains(packages, package))
+            return TRUE;
+    return FALSE;
+}
+
+gboolean
+mca_rpm_table_mentions(const McaRpmTable *table, GHashTable *packages)
+{
+    return g_hash_table_find(table->extensions, requires_any, packages) != NULL;
 }
 
 void

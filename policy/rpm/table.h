@@ -24,4 +24,7 @@ extern const char mca_rpm_default_table[];
 McaRpmTable *mca_rpm_table_load(McaTree *host, const char *release, GError **error);
 void mca_rpm_table_free(McaRpmTable *table);
 
+/* Whether an extension requires any of the set @packages. */
+gboolean mca_rpm_table_mentions(const McaRpmTable *table, GHashTable *packages);
+
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaRpmTable, mca_rpm_table_free)

@@ -1,0 +1,20 @@
+/* The rpm-ostree command. @root is a sysroot, or NULL for the running system. Failures have problem codes. */
+#pragma once
+
+#include "common/rpm-status.h"
+
+/* Asked before each attempt. */
+typedef gboolean (*McaRpmGuard)(gpointer data, GError **error);
+
+/* Runs a verb that starts a transaction. While another is in progress, it waits and tries again, for some
+ * minutes. @guard may be NULL. */
+gboolean mca_rpm_ostree_transact(const char *root, const char *const *arguments, McaRpmGuard guard,
+                                 gpointer data, GError **error);
+
+McaRpmStatus *mca_rpm_ostree_status(const char *root, GError **error);
+
+#define MCA_RPM_DRIVER_NAME "mcagent"
+
+/* Makes the unit of this process the update driver, unless that of another is active and not @replace_active.
+ */
+gboolean mca_rpm_ostree_register(const char *root, gboolean replace_active, GError **error);
