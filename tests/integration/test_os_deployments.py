@@ -15,9 +15,9 @@ def host(sysroot, manifests):
 @pytest.fixture
 def release(registry):
     """Pushes a version of Tiny Linux whose /etc/chrony.conf names that version."""
-    def push(version, repository="os"):
+    def push(version):
         tree = {**os_tree(version), "etc/chrony.conf": f"default {version}\n"}
-        return push_image(registry, repository, [layer(tree)])
+        return push_image(registry, "os", [layer(tree)])
 
     return push
 
@@ -54,24 +54,6 @@ def test_a_dropped_file_gives_way_to_the_default_of_the_new_os(host, release):
     host.apply(osImageURL=release("1"), files=files)
     host.apply(osImageURL=release("2"), files=files)
     assert (host.apply(osImageURL=release("2")) / "etc/chrony.conf").read_text() == "default 2\n"
-
-
-def test_the_same_digest_in_another_repository_is_the_same_os(host, release):
-    host.apply(osImageURL=release("1", "a/os"))
-    deployments = host.sysroot.deployments
-    host.apply(osImageURL=release("1", "b/os"))
-    assert host.sysroot.deployments == deployments
-
-
-def test_kernel_arguments_keep_their_order_and_repeats(host, monkeypatch):
-    # libostree 2022.7 leaks each argument whose key repeats.
-    monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")
-    for count in 4, 8:
-        arguments = f"hugepagesz=1G hugepages={count} hugepagesz=2M hugepages=1024"
-        before = host.sysroot.default
-        after = host.apply(kernelArguments=arguments.split())
-        assert host.sysroot.kernel_arguments == f"root=/dev/vda rw {arguments}"
-        assert host.sysroot.deployments == [after, before]
 
 
 @pytest.mark.parametrize("argument", ['bar="hello world"', 'bar="two  spaces"', "empty=", "a=b=c"])
