@@ -7,7 +7,6 @@ static void
 deployment_free(gpointer data)
 {
     McaRpmDeployment *deployment = data;
-    g_free(deployment->commit);
     g_free(deployment->manifest_digest);
     mca_rpm_requests_free(deployment->requests);
     g_free(deployment);
@@ -19,10 +18,7 @@ read_deployment(const json_t *entry)
     g_auto(GStrv) packages = mca_json_to_strv(mca_json_get(entry, "requested-packages"));
     g_auto(GStrv) removals = mca_json_to_strv(mca_json_get(entry, "requested-base-removals"));
     McaRpmDeployment *deployment = g_new0(McaRpmDeployment, 1);
-    deployment->commit = g_strdup(mca_json_get_string(entry, "checksum"));
     deployment->manifest_digest = g_strdup(mca_json_get_string(entry, "container-image-reference-digest"));
-    deployment->booted = json_is_true(mca_json_get(entry, "booted"));
-    deployment->staged = json_is_true(mca_json_get(entry, "staged"));
     deployment->requests = mca_rpm_requests_new(mca_json_get_string(entry, "container-image-reference"),
                                                 (const char *const *)packages, (const char *const *)removals);
     return deployment;

@@ -4,10 +4,7 @@
 #include "common/rpm-requests.h"
 
 typedef struct {
-    char *commit;
     char *manifest_digest; /* of this platform's manifest, never of an index; or NULL */
-    gboolean booted;
-    gboolean staged;
     McaRpmRequests *requests;
 } McaRpmDeployment;
 

@@ -39,7 +39,7 @@ to_deployment(GKeyFile *record)
     g_autoptr(OstreeBootconfigParser) entry = ostree_bootconfig_parser_new();
     ostree_bootconfig_parser_set(entry, "options", options);
     /* It has no serial number yet, and must not pass for a deployment that has. */
-    OstreeDeployment *deployment = ostree_deployment_new(0, stateroot, commit, -1, NULL, 0);
+    OstreeDeployment *deployment = ostree_deployment_new(0, stateroot, commit, G_MAXINT, NULL, 0);
     ostree_deployment_set_bootconfig(deployment, entry);
     ostree_deployment_set_origin(deployment, record);
     return deployment;

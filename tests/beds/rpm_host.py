@@ -46,6 +46,9 @@ class RpmHost(OsHost):
         """Of the calls that would change a deployment."""
         return [call["verb"] for call in self.state["calls"] if call["verb"] not in ("status", "deploy")]
 
+    def source(self, **config: Any) -> Path:
+        return self._source(config)
+
     def rpm_ostree(self, *args: str) -> str:
         """As an admin runs it."""
         return run("rpm-ostree", *args, f"--sysroot={self.sysroot.path}")

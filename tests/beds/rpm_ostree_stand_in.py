@@ -142,6 +142,11 @@ class System:
             self.staged = Deployment.read(record["staged"]["commit"], record["staged"]["options"], record)
         self.first = self.staged or self.booted
 
+    def locate(self, path: str) -> Path:
+        """In the sysroot's /var, or else among the test's own files."""
+        inside = self.stateroot / path.lstrip("/")
+        return inside if inside.exists() else Path(path)
+
     def ostree(self, *args: str | Path, check: bool = True) -> str:
         return subprocess.run(["ostree", f"--repo={self.path}/ostree/repo", *args], check=check, text=True,
                               stdout=subprocess.PIPE, stderr=None if check else subprocess.DEVNULL).stdout
@@ -179,7 +184,7 @@ class Source:
                             r"(?:docker://|oci:))(.+)", reference)
         if not form:
             fail(f"Invalid refspec {reference}")
-        self.directory = Path(form[1]) if ":oci:" in reference else None
+        self.directory = system.locate(form[1]) if ":oci:" in reference else None
         self.host, _, rest = form[1].partition("/")
         self.repository, self.name = [*re.split("[@:]", rest, maxsplit=1), "latest"][:2]
         if "@" in self.name:
@@ -236,8 +241,7 @@ def read_repositories(system: System) -> Json:
         fail("No enabled repositories")
     packages = {}
     for section in sections:
-        path = section["baseurl"].removeprefix("file://")
-        directory = system.stateroot / path[1:] if path.startswith("/var/") else Path(path)
+        directory = system.locate(section["baseurl"].removeprefix("file://"))
         if (directory / "repodata").is_dir():
             packages.update(read_repository(directory))
         elif not section.getboolean("skip_if_unavailable", False):

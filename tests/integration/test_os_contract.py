@@ -1,4 +1,4 @@
-"""What every OS back end promises. MCAGENT_COREOS adds a disposable CoreOS machine; see docs/rpm-ostree.md."""
+"""What every OS back end promises. MCAGENT_COREOS adds a disposable machine; see docs/rpm-ostree.md."""
 
 import os
 
@@ -68,7 +68,7 @@ def test_kernel_arguments_keep_order_repeats_and_quotes(machine, monkeypatch):
     monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")
     original = machine.kernel_arguments()
     for count in 4, 8:
-        arguments = ["hugepagesz=1G", f"hugepages={count}", "hugepagesz=2M", "hugepages=4", 'a="b c"', "x=",
+        arguments = ["hugepagesz=1G", f"hugepages={count}", "hugepagesz=2M", "hugepages=4", 'a="b  c"', "x=",
                      "x", "x"]
         machine.apply(**machine.old.spec, kernelArguments=arguments)
         assert machine.kernel_arguments() == " ".join([original, *arguments])

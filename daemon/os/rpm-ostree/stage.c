@@ -76,13 +76,8 @@ begin(Job *job, McaOs *os, const McaOsSpec *spec, McaTree *host, McaFindings *fi
 
 /* Only rpm-ostree knows whether another driver is active, and says so when we register. */
 static gboolean
-become_driver(Job *job, GError **error)
+become_driver(const Job *job, const McaRpmStatus *status, GError **error)
 {
-    g_autoptr(McaRpmStatus) status = mca_rpm_ostree_status(job->root, error);
-    if (status == NULL)
-        return FALSE;
-    job->manifest_digest = g_strdup(((McaRpmDeployment *)status->deployments->pdata[0])->manifest_digest);
-
     g_autoptr(GError) cause = NULL;
     if (g_strcmp0(status->driver, MCA_RPM_DRIVER_NAME) == 0 ||
         mca_rpm_ostree_register(job->root, FALSE, &cause))
@@ -97,6 +92,25 @@ become_driver(Job *job, GError **error)
     return TRUE;
 }
 
+static gboolean
+meet_daemon(Job *job, GError **error)
+{
+    g_autoptr(McaRpmStatus) status = mca_rpm_ostree_status(job->root, error);
+    if (status == NULL)
+        return FALSE;
+    /* Nothing is pending, so the first is the booted one. */
+    const McaRpmDeployment *booted = status->deployments->pdata[0];
+    job->manifest_digest = g_strdup(booted->manifest_digest);
+    g_autofree char *theirs = mca_rpm_requests_fingerprint(booted->requests);
+    g_autofree char *ours = mca_rpm_requests_fingerprint(job->order->requests);
+    if (!g_str_equal(theirs, ours))
+        return mca_fail(
+            error, MCA_ERROR_STAGING_FAILED,
+            "rpm-ostree would build on another image or other packages than the booted deployment "
+            "has; see `rpm-ostree status`, and let no other program stage during an update");
+    return become_driver(job, status, error);
+}
+
 /* By digest, so that rpm-ostree pulls what was checked. A host that demands signatures goes on doing so. */
 static char *
 make_reference(const Job *job, GError **error)
@@ -104,13 +118,14 @@ make_reference(const Job *job, GError **error)
     const McaOsSpec *spec = job->order->spec;
     const char *present = job->order->requests->reference;
     gboolean is_signed = present != NULL && g_str_has_prefix(present, "ostree-image-signed:");
-    if (g_str_has_prefix(spec->image, "oci:"))
-        return g_strconcat(is_signed ? "ostree-image-signed:" : "ostree-unverified-image:", spec->image,
-                           NULL);
-
     g_autoptr(McaImageRef) ref = mca_image_ref_parse(spec->image, error);
     if (ref == NULL)
         return NULL;
+
+    /* For a directory, rpm-ostree takes no digest. What it has pulled is checked afterwards. */
+    if (mca_image_ref_is_layout(ref))
+        return g_strjoin(":", is_signed ? "ostree-image-signed" : "ostree-unverified-image", "oci", ref->path,
+                         ref->tag, NULL);
     if (ref->digest == NULL)
         ref->digest = g_strdup(spec->image_digest != NULL ? spec->image_digest : job->manifest_digest);
     g_clear_pointer(&ref->tag, g_free);
@@ -212,9 +227,15 @@ check_new_image(Job *job, GError **error)
            choose_packages(job, error);
 }
 
+/* What the admin has asked for already does not become ours. */
 static gboolean
 fill(Job *job, GError **error)
 {
+    g_autoptr(GHashTable) foreign_removals = mca_names_copy(job->order->requests->removals);
+    mca_names_remove_all(foreign_removals, job->order->ours->removals);
+    mca_names_remove_all(job->wanted->removals, foreign_removals);
+    mca_names_remove_all(job->wanted->extensions, job->order->foreign);
+
     g_autoptr(GPtrArray) calls = mca_rpm_calls_fill(job->order->requests, job->wanted);
     return mca_rpm_sequence_run(&job->sequence, calls, error);
 }
@@ -289,7 +310,6 @@ adopt(Job *job, GError **error)
     if (deployments == NULL || !check_kargs(job, deployments->staged, error))
         return NULL;
 
-    mca_names_remove_all(job->wanted->extensions, job->order->foreign);
     g_autoptr(GKeyFile) origin = mca_rpm_record_new(deployments, job->order->spec, job->wanted, error);
     if (origin == NULL)
         return NULL;
@@ -304,7 +324,7 @@ static McaDeployment *
 stage(McaOs *os, const McaOsSpec *spec, McaTree *host, McaFindings *findings, GError **error)
 {
     g_auto(Job) job = {0};
-    if (!begin(&job, os, spec, host, findings, error) || !become_driver(&job, error) ||
+    if (!begin(&job, os, spec, host, findings, error) || !meet_daemon(&job, error) ||
         !look_up_image(&job, error) || !check_ahead(&job, error) || !lend(&job, error) ||
         !clear_and_rebase(&job, error) || !check_new_image(&job, error) || !fill(&job, error) ||
         !pin_interfaces(&job, error) || !set_kargs(&job, error))
