@@ -159,11 +159,17 @@ classify_images(McaDiscovery *discovery, const McaRelease *release, const McaRea
 }
 
 static char *
-read_earlier_default(McaDisk *disk)
+read_earlier_default(McaDisk *disk, McaFindings *findings)
 {
-    g_autoptr(McaInode) file = mca_tree_follow(&disk->tree, MCA_CURRENT_CONFIG, MCA_LOOKUP_CONTENTS, NULL);
-    g_autoptr(json_t) config =
-        file != NULL && file->contents != NULL ? mca_json_load(file->contents, NULL) : NULL;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(McaInode) file = mca_tree_follow(&disk->tree, MCA_CURRENT_CONFIG, MCA_LOOKUP_CONTENTS, &error);
+    if (file == NULL) {
+        mca_findings_warn(findings, "this host may keep an earlier default stream; to see, run as root: %s",
+                          error->message);
+        return NULL;
+    }
+
+    g_autoptr(json_t) config = file->contents != NULL ? mca_json_load(file->contents, NULL) : NULL;
     return g_strdup(json_string_value(
         json_object_get(mca_json_get(config, "metadata.annotations"), MCA_DEFAULT_STREAM_ANNOTATION)));
 }
@@ -186,7 +192,7 @@ mca_discovery_run(McaDiscovery *discovery, McaFindings *findings)
         return NULL;
 
     g_autofree char *earlier_default =
-        catalog->default_name == NULL ? read_earlier_default(discovery->source->host->disk) : NULL;
+        catalog->default_name == NULL ? read_earlier_default(discovery->source->host->disk, findings) : NULL;
     mca_catalog_complete(catalog, classes, earlier_default, &reading);
     return g_steal_pointer(&catalog);
 }

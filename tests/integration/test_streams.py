@@ -248,7 +248,10 @@ def test_streams_needs_no_root(registry, ten):
                               user=NOBODY, group=NOBODY, extra_groups=[], capture_output=True, cwd=place,
                               env={**environment(), "HOME": name})
     report = json.loads(done.stdout)
-    assert (report["streams"][0]["extensions"], report["warnings"]) == (["sysstat", "usbguard"], [])
+    [stream] = report["streams"]
+    assert (stream["version"], stream["kernels"]) == ("10", ["default", "realtime"])
+    [warning] = report["warnings"]
+    assert "may keep an earlier default stream" in warning
 
 
 def ask_cluster(host):
