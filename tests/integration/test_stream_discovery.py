@@ -1,14 +1,16 @@
 """Finding the streams of a release, on a real registry."""
 
 import json
+import signal
 
 import pytest
 
-from beds.agent import environment, file, machine_config, snapshot
+from beds.agent import environment, file, machine_config, snapshot, write_files
 from beds.images import STREAM_LABEL, Stream, Symlink, layer, os_image_stream, push_image
 from beds.plain import source_of
 from beds.process import CHECKOUT, Daemon
 from beds.registry import digest_of, insecure_registries_conf
+from beds.registry_fixtures import access, authority_fixture, private_fixture  # noqa: F401
 from beds.release import (EXTENSIONS_LABELS, OS_LABELS, REFERENCES, base_images, cluster_version,
                           controller_config, default_stream, image_stream, os_images_config_map, pool_on,
                           push_named_stream, push_release, references_layer, tag)
@@ -262,8 +264,11 @@ def test_a_registry_that_is_briefly_down_is_tried_again(agent, registry, nine, t
     try:
         run = Daemon(agent.command("render", "--from", source), tmp_path / "log", environment())
         run.wait_for(lambda: "trying again" in run.log(), "it met the outage")
+        # Or a slow start of the registry would use up its tries.
+        run.process.send_signal(signal.SIGSTOP)
     finally:
         registry.start()
+    run.process.send_signal(signal.SIGCONT)
     assert run.process.wait() == 0, run.log()
     assert f"osImageURL: {nine.image}" in run.log().replace('"', "")
 
@@ -313,21 +318,30 @@ def test_a_release_layer_that_does_not_match_its_digest_is_refused(agent, regist
     assert apply(agent, controller_config(releaseImage=image), expect=1).codes == ["ImageCorrupt"]
 
 
-def relocating(registry):
-    """Only with this does elsewhere/ lead to the images."""
-    return (f'[[registry]]\nprefix = "{registry.host}/elsewhere"\nlocation = "{registry.host}"\n'
-            "insecure = true\n")
+def test_a_mirror_its_password_and_its_ca_count_in_the_manifests_that_bring_them(agent, registry, private):
+    """The images are named in the open registry, which does not have them."""
+    def named(image):
+        return image.replace(private.host, f"{registry.host}/elsewhere")
 
-
-def test_registry_settings_in_the_same_manifests_count(agent, registry, nine):
-    moved = Stream("rhel-9", *(image.replace("/", "/elsewhere/", 1)
-                               for image in (nine.image, nine.extensions_image)))
-    settings = machine_config("10-registries", files=[file(REGISTRIES_CONF, relocating(registry))])
-    assert images_of(render(agent, settings, image_stream(moved))) == moved.spec
-    assert listed(agent, settings, image_stream(moved)) == ([moved], "")
+    hidden = push_named_stream(private, "rhel-9", "9", ["usbguard"])
+    stream = Stream("rhel-9", named(hidden.image), named(hidden.extensions_image))
+    mirror = (insecure_registries_conf(f"{registry.host}/elsewhere")
+              + f'[[registry.mirror]]\nlocation = "{private.host}"\n')
+    manifests = (machine_config("10-access", files=[*access(private), file(REGISTRIES_CONF, mirror)]),
+                 controller_config(releaseImage=named(push_release(private, stream))))
+    assert images_of(render(agent, *manifests)) == stream.spec
+    assert listed(agent, *manifests) == ([stream], "")
 
 
 def test_registry_settings_that_the_new_config_drops_no_longer_count(agent, registry, nine):
     blocking = insecure_registries_conf(registry.host) + "blocked = true\n"
     apply(agent, machine_config("10-block", files=[file(f"{REGISTRIES_CONF}.d/block.conf", blocking)]))
     assert apply(agent, image_stream(nine)).json["desired"]["stream"] == "rhel-9"
+
+
+def test_policy_json_decides_about_the_release_image(agent, registry, nine):
+    policy = {"default": [{"type": "insecureAcceptAnything"}],
+              "transports": {"docker": {f"{registry.host}/release": [{"type": "reject"}]}}}
+    write_files(agent.root, {"/etc/containers/policy.json": json.dumps(policy)})
+    release = controller_config(releaseImage=push_release(registry, nine))
+    assert apply(agent, release, expect=1).codes == ["ImageNotTrusted"]
