@@ -9,12 +9,14 @@ import struct
 import pytest
 
 from beds.agent import snapshot, write_files
+from beds.certificates import Authority
 from beds.encapsulate import FORMS, REPOSITORY, encapsulate, list_commit
 from beds.images import (ARCHITECTURE, Directory, File, Hardlink, Symlink, layer, make_tar, os_tree,
                          push_image)
 from beds.os_host import OsHost
 from beds.parts import need
 from beds.process import run
+from beds.registry import Registry, auth_json
 from beds.selinux import reference_policy
 
 pytestmark = pytest.mark.slow
@@ -42,7 +44,21 @@ BASE = {
 
 
 @pytest.fixture
-def host(sysroot, manifests):
+def registry(tmp_path):
+    """With TLS and a password."""
+    for program in "docker-registry", "openssl", "htpasswd":
+        need(program)
+    with Registry(tmp_path / "registry", Authority(tmp_path / "authority")) as running:
+        write_files(running.directory, {"ca/ca.crt": running.authority.pem,
+                                        "auth.json": auth_json(running.host)})
+        yield running
+
+
+@pytest.fixture
+def host(sysroot, manifests, registry):
+    (sysroot.etc / "containers/registries.conf").unlink()
+    write_files(sysroot.etc, {f"containers/certs.d/{registry.host}/ca.crt": registry.authority.pem,
+                              "ostree/auth.json": auth_json(registry.host)})
     return OsHost(sysroot, manifests)
 
 
@@ -96,13 +112,15 @@ def container_tool(program, *arguments):
                *arguments).strip()
 
 
-def skopeo_copy(*arguments):
-    container_tool("skopeo", "--insecure-policy", "copy", *arguments)
+def skopeo_copy(registry, *arguments):
+    trust = (f"--{side}-cert-dir={registry.directory}/ca" for side in ("src", "dest"))
+    container_tool("skopeo", "--insecure-policy", "copy", f"--authfile={registry.directory}/auth.json",
+                   *trust, *arguments)
 
 
 def push(registry, layout, *options, tag="os"):
     digest = layout.with_name("digest")
-    skopeo_copy("--dest-tls-verify=false", f"--digestfile={digest}", *options, f"oci:{layout}:{tag}",
+    skopeo_copy(registry, f"--digestfile={digest}", *options, f"oci:{layout}:{tag}",
                 f"docker://{registry.host}/os:1")
     return f"{registry.host}/os@{digest.read_text()}"
 
@@ -144,7 +162,7 @@ def make_with_buildah(scratch):
 def test_an_image_imports_to_what_umoci_unpacks(host, registry, tmp_path, make, options, media_type):
     layout = make(tmp_path)
     image = push(registry, layout, *options)
-    manifest = json.loads(registry.blob_path(image.partition("@")[2]).read_text())
+    manifest = json.loads(registry.manifest_path(image).read_text())
     assert [each["mediaType"][-8:] for each in manifest["layers"]] == [media_type] * 2
 
     tree = imported(host, image, tmp_path)
@@ -169,7 +187,7 @@ def test_takes_this_architecture_from_an_index_that_buildah_made(host, registry,
 
 def assert_like_umoci(host, registry, scratch, layers):
     image = push_image(registry, "os", layers)
-    skopeo_copy("--src-tls-verify=false", f"docker://{image}", f"oci:{scratch}/layout:os")
+    skopeo_copy(registry, f"docker://{image}", f"oci:{scratch}/layout:os")
     tree = imported(host, image, scratch)
     assert tree == unpacked(scratch / "layout", scratch)
     return tree
