@@ -7,14 +7,16 @@
 
 #include <string.h>
 
+#define BOM "\xef\xbb\xbf"
 #define COMMAND_PREFIXES "@-:+!|"
 
+/* Each file starts outside any section. */
 static gboolean
 append_file(McaTree *tree, const char *path, GString *text, GError **error)
 {
     g_autofree char *more = mca_tree_open_text(tree, path, error);
     if (more != NULL)
-        g_string_append_printf(text, "%s\n\n", more);
+        g_string_append_printf(text, "[]\n%s\n\n", more + (g_str_has_prefix(more, BOM) ? strlen(BOM) : 0));
     return more != NULL;
 }
 
@@ -78,7 +80,7 @@ read_unit(McaTree *tree, const char *name, GError **error)
     return g_strdup(text->str);
 }
 
-/* What @text assigns to @key since the last empty assignment. The keys that we ask for have one section. */
+/* What the [Service] sections of @text assign to @key, since the last empty assignment. */
 static GPtrArray *
 get_values(const char *text, const char *key)
 {
@@ -90,9 +92,12 @@ get_values(const char *text, const char *key)
 
     GPtrArray *values = g_ptr_array_new_with_free_func(g_free);
     g_auto(GStrv) lines = g_strsplit(joined->str, "\n", -1);
+    gboolean in_service = FALSE;
     for (char **line = lines; *line != NULL; line++) {
+        if (g_strstrip(*line)[0] == '[')
+            in_service = g_str_equal(*line, "[Service]");
         g_auto(GStrv) sides = g_strsplit(*line, "=", 2);
-        if (g_strv_length(sides) < 2 || !g_str_equal(g_strstrip(sides[0]), key))
+        if (!in_service || g_strv_length(sides) < 2 || !g_str_equal(g_strstrip(sides[0]), key))
             continue;
         if (g_strstrip(sides[1])[0] == '\0')
             g_ptr_array_set_size(values, 0);

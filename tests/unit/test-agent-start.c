@@ -80,6 +80,8 @@ static const Case cases[] = {
     {"windows", DROP_IN, "[Service]\r\nExecStart=\r\nExecStart = \\\r\n /usr/bin/mcagent\r\n"},
     {"not-utf-8", DROP_IN, "# caf\xe9\n" RUNS("/opt/agent"), "/opt/agent is missing"},
     {"commented-out", DROP_IN, "[Service]\n#ExecStart=\n;ExecStart=/opt/agent\n"},
+    {"no-section", DROP_IN, "ExecStart=/opt/agent\n[X-Notes]\nExecStart=\n"},
+    {"byte-order-mark", DROP_IN, "\xef\xbb\xbf" RUNS("/opt/agent"), "/opt/agent is missing"},
     {"no-drop-in", DROP_IN ".orig", RUNS("/opt/agent")},
     {"optional-extra", UNITS "mcagent-repair.service.d/a.conf", "[Service]\nExecStart=-/opt/extra\n"},
     {"family", UNITS "mcagent-.service.d/a.conf", "[Service]\nExecStop=\n",
