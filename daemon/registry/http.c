@@ -318,7 +318,7 @@ prepare(const McaHttp *http, const McaHttpRequest *request, const McaHttpReply *
     if (!set_url(reply, before != NULL ? location : request->url, error))
         return NULL;
 
-    reply->is_detour = before != NULL && (before->is_detour || !g_str_equal(before->origin, reply->origin));
+    reply->is_detour = before != NULL && (before->is_detour || g_strcmp0(before->origin, reply->origin) != 0);
     set_options(reply, request);
     return check_route(reply, before, request, error) ? g_steal_pointer(&reply) : NULL;
 }

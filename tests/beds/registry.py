@@ -114,8 +114,8 @@ class Registry:
         config = {"version": "0.1", "storage": storage, "http": server}
         if self.authority:
             certificate, key = self.authority.server
-            clients = {"clientcas": [str(self.authority.certificate)]} if self._mutual else {}
-            server["tls"] = {"certificate": str(certificate), "key": str(key), **clients}
+            clients = [str(self.authority.certificate)] if self._mutual else []
+            server["tls"] = {"certificate": str(certificate), "key": str(key), "clientcas": clients}
             config["auth"] = {"htpasswd": {"realm": "test", "path": str(self.directory / "htpasswd")}}
         self.config.write_text(json.dumps(config, indent=2))
 
