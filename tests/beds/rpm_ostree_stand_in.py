@@ -133,7 +133,7 @@ class System:
         entries = [dict(line.split(" ", 1) for line in entry.read_text().splitlines())
                    for entry in path.glob("boot/loader/entries/*.conf")]
         options = max(entries, key=lambda entry: int(entry["version"]))["options"]
-        self.root = (path / re.findall(r"\bostree=/(\S+)", options)[0]).resolve()
+        self.root: Path = (path / re.findall(r"\bostree=/(\S+)", options)[0]).resolve()
         self.stateroot = self.root.parent.parent
         self.booted = Deployment.read(self.root.stem, options, read_key_file(Path(f"{self.root}.origin")))
         self.staged = None
@@ -185,7 +185,7 @@ class Source:
         if not form:
             fail(f"Invalid refspec {reference}")
         self.directory = system.locate(form[1]) if ":oci:" in reference else None
-        self.host, _, rest = form[1].partition("/")
+        self.host, _, rest = str(form[1]).partition("/")
         self.repository, self.name = [*re.split("[@:]", rest, maxsplit=1), "latest"][:2]
         if "@" in self.name:
             fail("Creating importer: Docker references with both a tag and digest are not supported")

@@ -348,7 +348,10 @@ def add_interface(root, name, address, driver="e1000e", **attributes):
         (device / "net" / name / "device").symlink_to(f"../../../{name}")
 
 
-def test_a_major_switch_keeps_the_names_of_interfaces_and_minds_secure_boot(host, el9, el10):
+def test_a_major_switch_keeps_the_names_of_interfaces_and_minds_secure_boot(host, el9, el10, monkeypatch):
+    # libostree 2022.7 leaks each argument whose key repeats.
+    monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")
+
     def boot(root):
         unprotect(root)
         add_interface(root, "ens3", "52:54:00:00:00:03")

@@ -27,9 +27,10 @@ make_argv(const char *root, const char *const *arguments)
 static GBytes *
 run(const char *root, const char *const *arguments, guint limit_ms, GError **error)
 {
+    static const char client[] = "RPMOSTREE_CLIENT_ID=" MCA_RPM_DRIVER_NAME;
     /* rpm-ostree accepts --sysroot and --peer, but goes to the running system's daemon all the same. So under
      * --root it is left no way there. */
-    const char *const environment[] = {"LC_ALL=C.UTF-8", "RPMOSTREE_CLIENT_ID=" MCA_RPM_DRIVER_NAME,
+    const char *const environment[] = {"LC_ALL=C.UTF-8", client,
                                        root != NULL ? "DBUS_SYSTEM_BUS_ADDRESS=disabled:" : NULL,
                                        "SYSTEMD_OFFLINE=1", NULL};
     g_auto(GStrv) argv = make_argv(root, arguments);

@@ -63,8 +63,10 @@ solv_init(Solv *solv, GError **error)
     gboolean found = library != NULL;
 #define RESOLVE(name) found = found && (solv->name = dlsym(library, #name)) != NULL;
     FUNCTIONS(RESOLVE)
-    if (!found)
-        return mca_fail(error, MCA_ERROR_OS_BACKEND_UNAVAILABLE, "%s; install libsolv", dlerror());
+    if (!found) {
+        mca_fail(error, MCA_ERROR_OS_BACKEND_UNAVAILABLE, "%s; install libsolv", dlerror());
+        return FALSE;
+    }
 
     solv->pool = solv->pool_create();
     solv->repo = solv->repo_create(solv->pool, "extensions");
