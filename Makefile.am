@@ -18,6 +18,7 @@ libmca_a_SOURCES = \
 	common/document.c common/document.h \
 	common/error.c common/error.h \
 	common/findings.c common/findings.h \
+	common/grub-env.c common/grub-env.h \
 	common/ignition-entries.c common/ignition-entries.h \
 	common/ignition-v2.c common/ignition-v2.h \
 	common/ignition.c common/ignition.h \
@@ -53,25 +54,38 @@ libmca_a_SOURCES = \
 	daemon/cli/once.c \
 	daemon/cli/print.c daemon/cli/print.h \
 	daemon/cli/render.c \
+	daemon/cli/rollback.c \
 	daemon/cli/status.c \
 	daemon/cli/steps.c \
+	daemon/drift.c daemon/drift.h \
 	daemon/engine/commit.c \
 	daemon/engine/engine.c daemon/engine/engine.h \
+	daemon/engine/gate.c \
 	daemon/engine/pass.h \
 	daemon/engine/planning.c daemon/engine/planning.h \
 	daemon/engine/prepare.c \
 	daemon/engine/preview.c \
 	daemon/engine/reboot.c \
+	daemon/engine/revert.c \
+	daemon/engine/rollback.c \
+	daemon/engine/state-file.c \
 	daemon/engine/state.c daemon/engine/state.h \
 	daemon/engine/survival.c daemon/engine/survival.h \
 	daemon/engine/tags.c daemon/engine/tags.h \
 	daemon/engine/verify.c \
 	daemon/host/boot.c daemon/host/boot.h \
+	daemon/host/bus.c daemon/host/bus.h \
 	daemon/host/disk.c daemon/host/disk.h \
 	daemon/host/fd.c daemon/host/fd.h \
+	daemon/host/force.c daemon/host/force.h \
+	daemon/host/health-network.c \
+	daemon/host/health-programs.c \
+	daemon/host/health-units.c \
+	daemon/host/health.h \
 	daemon/host/host.c daemon/host/host.h \
 	daemon/host/inode-writer.c daemon/host/inode-writer.h \
 	daemon/host/journal.c daemon/host/journal.h \
+	daemon/host/locate.c daemon/host/locate.h \
 	daemon/host/shadow.c daemon/host/shadow.h \
 	daemon/host/state-dir.c daemon/host/state-dir.h \
 	daemon/host/systemd.c daemon/host/systemd.h \
@@ -80,6 +94,7 @@ libmca_a_SOURCES = \
 	daemon/kube/cluster.c daemon/kube/cluster.h \
 	daemon/kube/connection.c daemon/kube/connection.h \
 	daemon/kube/kubeconfig.c daemon/kube/kubeconfig.h \
+	daemon/kube/node-health.c daemon/kube/node-health.h \
 	daemon/kube/node-json.c daemon/kube/node-json.h \
 	daemon/kube/node-watch.c daemon/kube/node-watch.h \
 	daemon/kube/reporter.c daemon/kube/reporter.h \
@@ -118,6 +133,7 @@ libmca_a_SOURCES = \
 	policy/bootable.c policy/bootable.h \
 	policy/disruption.c policy/disruption.h \
 	policy/extension-trees.c policy/extension-trees.h \
+	policy/health.c policy/health.h \
 	policy/live-image.c policy/live-image.h \
 	policy/next-tree.c policy/next-tree.h \
 	policy/node-protocol.c policy/node-protocol.h \
@@ -144,6 +160,7 @@ check_PROGRAMS = \
 	tests/unit/test-backoff \
 	tests/unit/test-contents \
 	tests/unit/test-document \
+	tests/unit/test-health \
 	tests/unit/test-image-ref \
 	tests/unit/test-kargs \
 	tests/unit/test-node-protocol \
@@ -162,11 +179,13 @@ include build-aux/input.am
 bin_PROGRAMS = mcagent
 mcagent_SOURCES = daemon/main.c
 
-nodist_systemdsystemunit_DATA = units/mcagent.service units/mcagent-commit.service units/mcagent-repair.service
+nodist_systemdsystemunit_DATA = units/mcagent.service units/mcagent-commit.service units/mcagent-repair.service \
+	units/mcagent-deadline.service
+dist_systemdsystemunit_DATA = units/mcagent-deadline.timer
 presetdir = $(systemdsystemunitdir)-preset
 dist_preset_DATA = units/80-mcagent.preset
 defaultsdir = $(prefix)/lib/mcagent
-dist_defaults_DATA = units/mcagent.conf
+dist_defaults_DATA = units/mcagent.conf units/grub-fallback.cfg
 
 SUFFIXES = .service.in .service
 .service.in.service:

@@ -43,6 +43,8 @@ static const char *const names[] = {
     [MCA_ERROR_SERVICE_ACTION_FAILED] = "ServiceActionFailed",
     [MCA_ERROR_REBOOT_FAILED] = "RebootFailed",
     [MCA_ERROR_VERIFICATION_FAILED] = "VerificationFailed",
+    [MCA_ERROR_HEALTH_CHECK_FAILED] = "HealthCheckFailed",
+    [MCA_ERROR_ROLLBACK_UNAVAILABLE] = "RollbackUnavailable",
     [MCA_ERROR_TARGET_HELD] = "TargetHeld",
     [MCA_ERROR_CONFIG_DRIFT] = "ConfigDrift",
 };

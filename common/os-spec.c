@@ -20,6 +20,7 @@ mca_os_spec_copy(const McaOsSpec *spec)
     copy->extensions_image = g_strdup(spec->extensions_image);
     copy->image_digest = g_strdup(spec->image_digest);
     copy->extensions_digest = g_strdup(spec->extensions_digest);
+    copy->deployment = g_strdup(spec->deployment);
     copy->stream = g_strdup(spec->stream);
     copy->kernel_type = g_strdup(spec->kernel_type);
     copy->extensions = g_strdupv(spec->extensions);
@@ -34,6 +35,7 @@ mca_os_spec_free(McaOsSpec *spec)
     g_free(spec->extensions_image);
     g_free(spec->image_digest);
     g_free(spec->extensions_digest);
+    g_free(spec->deployment);
     g_free(spec->stream);
     g_free(spec->kernel_type);
     g_strfreev(spec->extensions);

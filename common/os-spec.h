@@ -12,6 +12,7 @@ typedef struct {
     char *extensions_image; /* or NULL */
     char *image_digest;     /* for each of the two that is named by a tag, where that tag led; or NULL */
     char *extensions_digest;
+    char *deployment;  /* wanted: one whose OS this is, for use if it is still there; or NULL */
     char *stream;      /* for people to read, or NULL */
     char *kernel_type; /* one of the three above */
     GStrv extensions;  /* sorted, without repeats, never NULL */

@@ -12,6 +12,8 @@ summarize(const McaState *state)
 
     if (reason != NULL)
         return g_strdup_printf("%s: %s", name, reason);
+    if (state->waiting_for != NULL)
+        return g_strdup_printf("%s on %s: waiting for %s", name, state->desired.config, state->waiting_for);
     if (state->phase != MCA_PHASE_IDLE)
         return g_strdup_printf("%s on %s: %s", name, state->desired.config, mca_phase_names[state->phase]);
     return g_strdup_printf(

@@ -11,7 +11,6 @@
 typedef struct {
     McaFlags flags;
     gboolean once;
-    gboolean dry_run;
     gboolean no_reboot;
     gboolean version;
     GStrv from;
@@ -41,6 +40,7 @@ static const Command commands[] = {
     {"pause", mca_command_pause, FALSE, TRUE},
     {"resume", mca_command_resume, FALSE, TRUE},
     {"retry", mca_command_retry, FALSE, TRUE},
+    {"rollback", mca_command_rollback, TRUE, TRUE},
     {"streams", mca_command_streams},
     {NULL},
 };
@@ -49,19 +49,22 @@ static const Command steps[] = {
     {"worker", mca_step_worker, TRUE, TRUE},
     {"shutdown", mca_step_shutdown, TRUE, TRUE},
     {"boot", mca_step_boot, TRUE, TRUE},
+    {"deadline", mca_step_deadline, TRUE, TRUE},
     {NULL},
 };
 
-static const char summary[] = "Keeps this host at its desired MachineConfig and OS image.\n"
-                              "\n"
-                              "  mcagent                  run as the service\n"
-                              "  mcagent --once           print the plan, and change nothing\n"
-                              "  mcagent --once --apply   make one pass\n"
-                              "  mcagent status           say what runs, what is wanted and what is wrong\n"
-                              "  mcagent streams          list the OS streams, and what each offers\n"
-                              "  mcagent render           print the MachineConfig that the source gives\n"
-                              "  mcagent pause | resume   hold updates before their drain; let them go on\n"
-                              "  mcagent retry            try a target again that was rolled back";
+static const char summary[] =
+    "Keeps this host at its desired MachineConfig and OS image.\n"
+    "\n"
+    "  mcagent                  run as the service\n"
+    "  mcagent --once           print the plan, and change nothing\n"
+    "  mcagent --once --apply   make one pass\n"
+    "  mcagent status           say what runs, what is wanted and what is wrong\n"
+    "  mcagent streams          list the OS streams, and what each offers\n"
+    "  mcagent render           print the MachineConfig that the source gives\n"
+    "  mcagent pause | resume   hold updates before their drain; let them go on\n"
+    "  mcagent retry            try a target again that was rolled back\n"
+    "  mcagent rollback         go back to the config and OS from before the last update";
 
 static void
 options_clear(Options *options)
@@ -86,7 +89,7 @@ parse_options(Options *options, char **argv, GError **error)
     /* clang-format off */
     const GOptionEntry entries[] = {
         {"once", 0, 0, G_OPTION_ARG_NONE, &options->once, "Make one pass; a dry run, unless --apply is given"},
-        {"dry-run", 0, 0, G_OPTION_ARG_NONE, &options->dry_run, "The same as --once"},
+        {"dry-run", 0, 0, G_OPTION_ARG_NONE, &flags->dry_run, "The same as --once; with rollback, only show its plan"},
         {"apply", 0, 0, G_OPTION_ARG_NONE, &flags->apply, "Carry the plan out"},
         {"yes", 'y', 0, G_OPTION_ARG_NONE, &flags->yes, "Do not ask first on a terminal"},
         {"force", 0, 0, G_OPTION_ARG_NONE, &flags->force, "Apply a source other than the host's own"},
@@ -101,6 +104,7 @@ parse_options(Options *options, char **argv, GError **error)
         {"os-backend", 0, 0, G_OPTION_ARG_STRING, &options->backend,
          "auto, ostree, or none to leave the OS alone", "NAME"},
         {"no-reboot", 0, 0, G_OPTION_ARG_NONE, &options->no_reboot, "Stop when only the reboot is left"},
+        {"no-drain", 0, 0, G_OPTION_ARG_NONE, &flags->no_drain, "Roll back without asking for a drain"},
         {"diff", 0, 0, G_OPTION_ARG_NONE, &flags->diff, "Show how text files change, except secrets"},
         {"json", 0, 0, G_OPTION_ARG_NONE, &flags->json, "Print one JSON object"},
         {"exit-code", 0, 0, G_OPTION_ARG_NONE, &flags->exit_code, "Exit with 3 if a dry run finds changes"},
@@ -124,13 +128,16 @@ static const char *
 find_contradiction(const Options *options, const Command *command)
 {
     const McaFlags *flags = &options->flags;
-    gboolean once = options->once || options->dry_run;
+    gboolean rollback = command->run == mca_command_rollback;
+    gboolean once = options->once || (flags->dry_run && !rollback);
 
     if (options->words != NULL && (once || options->words[1] != NULL))
         return "give one command, or --once";
-    if (flags->apply && (options->dry_run || !once))
+    if (flags->apply && (flags->dry_run || !once))
         return "--apply goes with --once, and not with --dry-run";
-    if ((flags->diff || flags->exit_code) && !once)
+    if (flags->no_drain && !rollback)
+        return "--no-drain goes with rollback";
+    if ((flags->diff || flags->exit_code) && !once && !flags->dry_run)
         return "--diff and --exit-code go with --once";
     if (flags->exit_code && flags->apply)
         return "--exit-code is for a dry run; drop it, or --apply";
@@ -148,7 +155,7 @@ choose_command(const Options *options, GError **error)
     const char *name = options->step != NULL    ? options->step
                        : options->words != NULL ? options->words[0]
                                                 : NULL;
-    const Command *command = options->once || options->dry_run ? &once_command : &service_command;
+    const Command *command = options->once || options->flags.dry_run ? &once_command : &service_command;
 
     if (name != NULL) {
         for (command = options->step != NULL ? steps : commands;

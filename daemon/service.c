@@ -4,6 +4,7 @@
 #include "common/collections.h"
 #include "common/paths.h"
 #include "daemon/announce.h"
+#include "daemon/drift.h"
 #include "daemon/engine/planning.h"
 #include "daemon/host/state-dir.h"
 #include "daemon/worker.h"
@@ -14,7 +15,7 @@
 #define QUICK_TRIES 5
 #define MAX_REST_S 900
 #define TAG_JITTER_PARTS 10
-#define REBOOT_TIMEOUT_S 600      /* after which a host that is still up is asked again */
+#define DRIFT_PATIENCE 10 /* quiet periods, after which a file that keeps changing is looked at anyway */
 #define LAST_REPORT_TIMEOUT_S 600 /* that --once waits for the controller to answer */
 
 typedef struct {
@@ -23,10 +24,12 @@ typedef struct {
     gboolean once;
     GMainLoop *loop;
     McaWatch *watch;
+    McaWatch *drift_watch;
     McaCluster *cluster; /* or NULL */
     McaWorker *worker;   /* or NULL */
     McaState *state;     /* the latest, or NULL before the first */
     gboolean due;        /* something has changed since the last pass began */
+    gboolean drifted;    /* the same for the managed files, which counts only between updates */
     gboolean answered;   /* the last pass had a request */
     gboolean costly;     /* the last pass got past its plan */
     gboolean tags_due;   /* the next pass looks up the tags of images again */
@@ -116,7 +119,7 @@ plan_next_pass(Service *service)
     guint delay_ms = 0;
 
     if (state->going_down)
-        delay_ms = REBOOT_TIMEOUT_S * 1000;
+        delay_ms = service->source->settings->reboot_timeout_s * 1000;
     else if (!mca_findings_ok(state->findings))
         delay_ms = choose_retry_delay_ms(service);
     else if (awaits_drain(service))
@@ -143,6 +146,17 @@ carry_over(McaState *state, McaDisk *disk)
     state->drain = before->drain;
 }
 
+/* A commit is left to finish. It is short, and undoing it would take as long. */
+static void
+stop_worker_if_safe(Service *service)
+{
+    const McaState *state = service->state;
+
+    if (service->stopping && service->worker != NULL &&
+        (state == NULL || state->phase < MCA_PHASE_DRAIN || state->waiting_for != NULL))
+        mca_worker_kill(service->worker);
+}
+
 static void
 on_state(McaState *state, gboolean last, gpointer data)
 {
@@ -164,8 +178,18 @@ on_state(McaState *state, gboolean last, gpointer data)
             mca_announce_to_journal(before, state);
         report_to_cluster(service);
     }
-    if (!last)
+    if (!last) {
+        stop_worker_if_safe(service);
         return;
+    }
+    /* What an update wrote and took back is no drift, and must not cut the wait for its next try short. */
+    if (service->costly && !mca_findings_ok(service->state->findings)) {
+        mca_watch_dismiss(service->drift_watch);
+        service->drifted = FALSE;
+    } else if (service->costly && service->source->host->root != NULL) {
+        /* The pass may have made another deployment the host's, where nothing was watching. */
+        service->drifted = TRUE;
+    }
     plan_next_pass(service);
     plan_tag_look_up(service);
     advance(service);
@@ -179,10 +203,13 @@ renew_watches(Service *service)
     g_autoptr(GError) error = NULL;
 
     mca_watch_clear(service->watch);
+    mca_watch_clear(service->drift_watch);
     if ((host->root != NULL && !mca_host_pretend_boot(host, &error)) ||
         !mca_watch_add(service->watch, host->disk, MCA_STATE_DIR "/" MCA_FILE_PAUSED, &error) ||
         !mca_watch_add(service->watch, host->disk, MCA_STATE_DIR "/" MCA_FILE_RETRY, &error) ||
-        (service->cluster == NULL && !mca_source_watch_manifests(service->source, service->watch, &error)))
+        !mca_watch_add(service->watch, host->disk, MCA_STATE_DIR "/" MCA_FILE_ROLLBACK, &error) ||
+        (service->cluster == NULL && !mca_source_watch_manifests(service->source, service->watch, &error)) ||
+        !mca_drift_watch(service->drift_watch, host->disk, &error))
         g_warning("%s; changes may go unnoticed until `systemctl reload mcagent`", error->message);
 }
 
@@ -208,12 +235,14 @@ start_pass(Service *service)
         .finish_only = service->cluster != NULL && target == NULL && drain_error == NULL,
         .target = drain_error != NULL ? &given_up : target,
         .drained_for = is_drained(service) ? under_way : NULL,
-        .repair_drift = service->once || service->source->settings->repair_drift,
+        .drift = service->once                             ? MCA_DRIFT_REPAIR
+                 : service->source->settings->repair_drift ? MCA_DRIFT_REPAIR_IN_PLACE
+                                                           : MCA_DRIFT_REPORT,
         .look_up_tags = service->tags_due,
     };
 
     service->tags_due &= order.finish_only;
-    service->due = service->costly = FALSE;
+    service->due = service->drifted = service->costly = FALSE;
     service->answered = !order.finish_only;
     g_clear_handle_id(&service->timer, g_source_remove);
     renew_watches(service);
@@ -266,7 +295,9 @@ advance(Service *service)
     gboolean known = service->cluster != NULL ? mca_cluster_get_target(service->cluster) != NULL
                                               : !mca_watch_is_settling(service->watch);
     gboolean may_start = known || service->cluster != NULL;
-    if ((service->due && may_start) || (known && is_drained(service)))
+    gboolean due = service->due ||
+                   (service->drifted && (service->state == NULL || service->state->phase == MCA_PHASE_IDLE));
+    if ((due && may_start) || (known && is_drained(service)))
         start_pass(service);
     else if (service->source->host->root != NULL)
         renew_watches(service);
@@ -277,6 +308,14 @@ on_change(gpointer data)
 {
     Service *service = data;
     service->due = TRUE;
+    advance(service);
+}
+
+static void
+on_drift(gpointer data)
+{
+    Service *service = data;
+    service->drifted = TRUE;
     advance(service);
 }
 
@@ -304,7 +343,6 @@ on_reload(gpointer data)
     return G_SOURCE_CONTINUE;
 }
 
-/* A commit is left to finish. It is short, and undoing it would take as long. */
 static gboolean
 on_stop(gpointer data)
 {
@@ -313,8 +351,7 @@ on_stop(gpointer data)
     sd_notify(0, "STOPPING=1");
     service->stopping = TRUE;
     service->once = FALSE;
-    if (service->worker != NULL && (service->state == NULL || service->state->phase < MCA_PHASE_DRAIN))
-        mca_worker_kill(service->worker);
+    stop_worker_if_safe(service);
     advance(service);
     return G_SOURCE_CONTINUE;
 }
@@ -361,13 +398,16 @@ mca_service_run(const McaSource *source, const char *const *arguments, gboolean 
         (cluster = mca_source_connect(source, on_cluster_event, &service, error)) == NULL)
         return NULL;
     g_auto(McaFd) lock = mca_state_dir_lock(source->host->disk, MCA_FILE_SERVICE_LOCK, error);
-    g_autoptr(McaWatch) watch =
-        lock >= 0 ? mca_watch_new(source->settings->quiet_period_ms, on_change, &service, error) : NULL;
-    if (watch == NULL)
+    guint quiet_ms = source->settings->quiet_period_ms;
+    g_autoptr(McaWatch) watch = lock >= 0 ? mca_watch_new(quiet_ms, 0, on_change, &service, error) : NULL;
+    g_autoptr(McaWatch) drift_watch =
+        watch != NULL ? mca_watch_new(quiet_ms, DRIFT_PATIENCE * quiet_ms, on_drift, &service, error) : NULL;
+    if (drift_watch == NULL)
         return NULL;
 
     service.cluster = cluster;
     service.watch = watch;
+    service.drift_watch = drift_watch;
     service.tags_due = once || cluster == NULL;
     run_loop(&service);
     g_clear_error(&service.drain_error);

@@ -10,12 +10,15 @@
 #define DEFAULT_QUIET_PERIOD_MS 1000
 #define DEFAULT_DRAIN_TIMEOUT_S 3600
 #define DEFAULT_TAG_INTERVAL_S 3600
+#define DEFAULT_REBOOT_TIMEOUT_S 600
+#define DEFAULT_BOOT_TIMEOUT_S 900
 #define MAX_NUMBER 1000000
 
 void
 mca_settings_free(McaSettings *settings)
 {
     g_strfreev(settings->from);
+    g_strfreev(settings->health_units);
     g_free(settings->pool);
     g_free(settings->kubeconfig);
     g_free(settings->node_name);
@@ -157,6 +160,52 @@ set_tag_interval(McaSettings *settings, const char *value, GError **error)
     return TRUE;
 }
 
+static gboolean
+set_reboot_timeout(McaSettings *settings, const char *value, GError **error)
+{
+    return set_number(&settings->reboot_timeout_s, value, error);
+}
+
+static gboolean
+set_boot_timeout(McaSettings *settings, const char *value, GError **error)
+{
+    return set_number(&settings->boot_timeout_s, value, error);
+}
+
+static gboolean
+set_health_timeout(McaSettings *settings, const char *value, GError **error)
+{
+    return set_number(&settings->health_timeout_s, value, error);
+}
+
+static gboolean
+set_health_units(McaSettings *settings, const char *value, GError **error)
+{
+    g_autoptr(GStrvBuilder) units = g_strv_builder_new();
+    g_auto(GStrv) parts = g_strsplit_set(value, "; \t", -1);
+
+    for (GStrv part = parts; *part != NULL; part++) {
+        if (**part == '\0')
+            continue;
+        if (!g_regex_match_simple("\\A[\\w:.\\\\-]+(@[\\w:.@\\\\-]+)?\\.[a-z]+\\z", *part, G_REGEX_RAW, 0))
+            return mca_fail(error, MCA_ERROR_INVALID_SETTINGS,
+                            "\"%s\" is not a unit; write its whole name, such as crio.service", *part);
+        g_strv_builder_add(units, *part);
+    }
+    g_strfreev(settings->health_units);
+    settings->health_units = g_strv_builder_end(units);
+    return TRUE;
+}
+
+static gboolean
+set_rollback_on_lost_api(McaSettings *settings, const char *value, GError **error)
+{
+    int index = choose(value, (const char *const[]){"auto", "no", "yes", NULL}, error);
+    if (index >= 0)
+        settings->rollback_on_lost_api = index;
+    return index >= 0;
+}
+
 static const struct {
     const char *key;
     gboolean (*set)(McaSettings *settings, const char *value, GError **error);
@@ -172,6 +221,11 @@ static const struct {
     {"quiet-period-ms", set_quiet_period},
     {"drain-timeout-s", set_drain_timeout},
     {"tag-interval-s", set_tag_interval},
+    {"reboot-timeout-s", set_reboot_timeout},
+    {"boot-timeout-s", set_boot_timeout},
+    {"health-timeout-s", set_health_timeout},
+    {"health-units", set_health_units},
+    {"rollback-on-lost-api", set_rollback_on_lost_api},
 };
 
 static int
@@ -239,12 +293,17 @@ McaSettings *
 mca_settings_load(McaTree *host, McaFindings *findings)
 {
     McaSettings *settings = g_new(McaSettings, 1);
-    *settings = (McaSettings){g_strsplit(DEFAULT_SOURCE, ";", -1),
-                              g_strdup("worker"),
-                              .reboot = TRUE,
-                              .quiet_period_ms = DEFAULT_QUIET_PERIOD_MS,
-                              .drain_timeout_s = DEFAULT_DRAIN_TIMEOUT_S,
-                              .tag_interval_s = DEFAULT_TAG_INTERVAL_S};
+    *settings = (McaSettings){
+        g_strsplit(DEFAULT_SOURCE, ";", -1),
+        g_strdup("worker"),
+        .reboot = TRUE,
+        .quiet_period_ms = DEFAULT_QUIET_PERIOD_MS,
+        .drain_timeout_s = DEFAULT_DRAIN_TIMEOUT_S,
+        .tag_interval_s = DEFAULT_TAG_INTERVAL_S,
+        .reboot_timeout_s = DEFAULT_REBOOT_TIMEOUT_S,
+        .boot_timeout_s = DEFAULT_BOOT_TIMEOUT_S,
+        .health_units = g_new0(char *, 1),
+    };
 
     read_file(settings, host, MCA_DEFAULTS_DIR "/mcagent.conf", findings);
     read_file(settings, host, SETTINGS_FILE, findings);

@@ -15,7 +15,12 @@ typedef struct {
     gboolean repair_drift;
     guint quiet_period_ms;
     guint drain_timeout_s;
-    guint tag_interval_s; /* or 0 for never */
+    guint reboot_timeout_s;
+    guint boot_timeout_s;
+    guint health_timeout_s; /* or 0, if it is not set */
+    GStrv health_units;
+    McaChoice rollback_on_lost_api; /* unset: except on the control plane */
+    guint tag_interval_s;           /* or 0 for never */
 } McaSettings;
 
 /* Adds to @findings each fault, with its file and line. */

@@ -29,8 +29,8 @@ write_order(const McaOrder *order, GError **error)
 {
     const McaClusterTarget *target = order->target;
     g_autoptr(json_t) head =
-        json_pack("{s:b, s:b, s:b, s:s?}", "finishOnly", order->finish_only, "lookUpTags",
-                  order->look_up_tags, "repairDrift", order->repair_drift, "drainedFor", order->drained_for);
+        json_pack("{s:b, s:b, s:i, s:s?}", "finishOnly", order->finish_only, "lookUpTags",
+                  order->look_up_tags, "drift", (int)order->drift, "drainedFor", order->drained_for);
     if (target != NULL)
         json_object_set_new(head, "target",
                             json_pack("{s:s?, s:s?}", "name", target->name, "image", target->image));
@@ -179,8 +179,8 @@ make_request(const McaSource *source, const json_t *head, GBytes *manifest)
                                   message)
             : NULL;
     return mca_source_read_cluster_target(
-        &(McaClusterTarget){(char *)mca_json_get_string(head, "target.name"),
-                            (char *)mca_json_get_string(head, "target.image"), manifest, error});
+        source, &(McaClusterTarget){(char *)mca_json_get_string(head, "target.name"),
+                                    (char *)mca_json_get_string(head, "target.image"), manifest, error});
 }
 
 int
@@ -202,17 +202,15 @@ mca_worker_main(const McaSource *source)
 
     g_autoptr(GBytes) manifest = g_bytes_new_from_bytes(order, end + 1 - data, size - (end + 1 - data));
     g_autoptr(McaRequest) request = make_request(source, head, manifest);
-    g_autoptr(McaState) state =
-        mca_engine_run(source->host, request,
-                       &(McaEngineOptions){
-                           .reboot = source->settings->reboot,
-                           .repair_drift = json_is_true(json_object_get(head, "repairDrift")),
-                           .look_up_tags = json_is_true(json_object_get(head, "lookUpTags")),
-                           .supervised = TRUE,
-                           .drained_for = mca_json_get_string(head, "drainedFor"),
-                           .progress = send_state,
-                           .progress_data = "P",
-                       });
+    g_auto(McaEngineOptions) options = mca_source_get_options(source);
+    options.drift = json_integer_value(json_object_get(head, "drift"));
+    options.look_up_tags = json_is_true(json_object_get(head, "lookUpTags"));
+    options.supervised = TRUE;
+    options.drained_for = mca_json_get_string(head, "drainedFor");
+    options.progress = send_state;
+    options.progress_data = "P";
+
+    g_autoptr(McaState) state = mca_engine_run(source->host, request, &options);
     send_state(state, "R");
     return EXIT_SUCCESS;
 }

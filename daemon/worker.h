@@ -9,7 +9,7 @@ typedef struct {
     gboolean finish_only;           /* no request: the source is not known yet */
     const McaClusterTarget *target; /* or NULL, for the worker to read the manifests */
     const char *drained_for;        /* see McaEngineOptions */
-    gboolean repair_drift;
+    McaDriftResponse drift;
     gboolean look_up_tags;
 } McaOrder;
 

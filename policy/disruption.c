@@ -128,3 +128,14 @@ mca_disruption_decide(McaPlan *plan)
                               action->service, action->type == MCA_ACTION_RELOAD ? "reload" : "restart");
     }
 }
+
+void
+mca_disruption_decide_repair(McaPlan *plan)
+{
+    g_ptr_array_set_size(plan->actions, 0);
+    MCA_FOREACH (const McaChange, change, plan->changes)
+        if (change->kind == MCA_KIND_UNIT || mca_path_is_within(change->name, MCA_UNITS_DIR))
+            add_once(plan->actions, (RuleAction){MCA_ACTION_DAEMON_RELOAD}, change);
+    add_actions_of_type(plan, MCA_ACTION_RESTART);
+    add_actions_of_type(plan, MCA_ACTION_RELOAD);
+}

@@ -5,3 +5,7 @@
 
 /* Fills in the actions of @plan from its changes, and warns of a service that the host lacks. */
 void mca_disruption_decide(McaPlan *plan);
+
+/* Replaces them with reloads and restarts alone, for a plan that only puts back what the host was booted
+ * with. */
+void mca_disruption_decide_repair(McaPlan *plan);

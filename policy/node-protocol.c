@@ -154,6 +154,12 @@ step_unfinished(McaNodeStep *step, const McaNode *node, const McaNodeReport *rep
     gboolean asked = TRUE;
 
     edit_state(step, node, report);
+    /* After `mcagent rollback`, the Node must not go on claiming the config that the host has left. */
+    if (report->config != NULL && strcmp(report->state, "Working") != 0 &&
+        says(node, MCA_NODE_CURRENT_CONFIG, node->annotations[MCA_NODE_DESIRED_CONFIG])) {
+        edit(step, node, MCA_NODE_CURRENT_CONFIG, report->config);
+        edit(step, node, MCA_NODE_CURRENT_IMAGE, mca_text_is_empty(report->image) ? NULL : report->image);
+    }
     if (report->drain_for != NULL)
         asked = ask_to_drain(step, node, report);
     else if (last_request_is(node, DRAIN))

@@ -12,6 +12,8 @@ enum {
 
 typedef struct {
     gboolean apply;
+    gboolean dry_run;
+    gboolean no_drain;
     gboolean yes;
     gboolean force;
     gboolean diff;
@@ -33,11 +35,13 @@ int mca_command_render(const McaInvocation *invocation);
 int mca_command_pause(const McaInvocation *invocation);
 int mca_command_resume(const McaInvocation *invocation);
 int mca_command_retry(const McaInvocation *invocation);
+int mca_command_rollback(const McaInvocation *invocation);
 
 /* What the service and the units run, as --step=NAME. */
 int mca_step_worker(const McaInvocation *invocation);
 int mca_step_shutdown(const McaInvocation *invocation);
 int mca_step_boot(const McaInvocation *invocation);
+int mca_step_deadline(const McaInvocation *invocation);
 
 /* Both show what is wrong as @flags ask, and return MCA_EXIT_FAILURE. */
 int mca_cli_refuse(const McaFlags *flags, const McaFindings *findings);

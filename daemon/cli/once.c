@@ -4,6 +4,7 @@
 #include "daemon/cli/print.h"
 #include "daemon/service.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -47,6 +48,15 @@ confirm(const McaInvocation *invocation, const McaRequest *request)
     return FALSE;
 }
 
+static McaState *
+make_pass(const McaSource *source, const McaRequest *request)
+{
+    g_auto(McaEngineOptions) options = mca_source_get_options(source);
+    options.drift = MCA_DRIFT_REPAIR;
+    options.look_up_tags = TRUE;
+    return mca_engine_run(source->host, request, &options);
+}
+
 static int
 apply(const McaInvocation *invocation, const McaRequest *request)
 {
@@ -62,6 +72,9 @@ apply(const McaInvocation *invocation, const McaRequest *request)
     if (asks && !confirm(invocation, request))
         return MCA_EXIT_FAILURE;
 
+    /* An update that cuts the connection to this terminal must still be taken back. */
+    (void)signal(SIGHUP, SIG_IGN);
+
     /* The diffs have to be taken while the old files are still there. */
     g_autoptr(McaSteps) steps = NULL;
     g_autoptr(McaState) before =
@@ -71,10 +84,7 @@ apply(const McaInvocation *invocation, const McaRequest *request)
     if (mca_source_is_cluster(source) && request->name != NULL)
         state = mca_service_run(source, invocation->arguments, TRUE, &error);
     else
-        state = mca_engine_run(source->host, request,
-                               &(McaEngineOptions){.reboot = source->settings->reboot,
-                                                   .repair_drift = TRUE,
-                                                   .look_up_tags = TRUE});
+        state = make_pass(source, request);
     if (state == NULL)
         return mca_cli_fail(flags, error);
 

@@ -44,7 +44,7 @@ collect_diffs(const McaSteps *steps)
 static const char *
 get_state_name(const McaState *state, McaView view)
 {
-    return view == MCA_VIEW_PLAN && mca_findings_ok(state->findings) && state->changes->len > 0
+    return view <= MCA_VIEW_ROLLBACK && mca_findings_ok(state->findings) && state->changes->len > 0
                ? "Pending"
                : mca_state_get_name(state);
 }
@@ -142,7 +142,9 @@ print_outcome(const McaState *state, McaView view)
         printf("%s: nothing to change.\n", name);
     else
         printf("%s: %u change%s %s.\n", name, changes, changes == 1 ? "" : "s",
-               view == MCA_VIEW_PLAN ? "to make with --apply" : "made");
+               view == MCA_VIEW_PLAN       ? "to make with --apply"
+               : view == MCA_VIEW_ROLLBACK ? "to make"
+                                           : "made");
 }
 
 void
@@ -169,6 +171,8 @@ mca_print_state(const McaState *state, McaView view, const McaSteps *steps, gboo
         g_autofree char *amount = mca_meter_describe(state->pull.done_bytes, state->pull.total_bytes);
         print_line("Pulling %s: %s", state->pull.image, amount);
     }
+    if (state->waiting_for != NULL)
+        print_line("Waiting for %s.", state->waiting_for);
     print_findings_to(view == MCA_VIEW_STATUS ? stdout : stderr, state->findings);
     print_outcome(state, view);
 }

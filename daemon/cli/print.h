@@ -5,9 +5,10 @@
 #include "daemon/engine/state.h"
 
 typedef enum {
-    MCA_VIEW_PLAN,   /* of a dry run */
-    MCA_VIEW_RESULT, /* of an apply */
-    MCA_VIEW_STATUS, /* where problems are what was asked for, and go to standard output */
+    MCA_VIEW_PLAN,     /* of a dry run */
+    MCA_VIEW_ROLLBACK, /* the plan of one */
+    MCA_VIEW_RESULT,   /* of an apply */
+    MCA_VIEW_STATUS,   /* where problems are what was asked for, and go to standard output */
 } McaView;
 
 /* @steps are those whose diffs to show, or NULL. */

@@ -1,6 +1,7 @@
-/* mcagent status. It reads one file that anyone may read, and writes nothing. */
+/* mcagent status. It needs only a file that anyone may read, and writes nothing. */
 #include "daemon/cli/cli.h"
 #include "daemon/cli/print.h"
+#include "daemon/host/boot.h"
 #include "daemon/host/state-dir.h"
 
 int
@@ -14,6 +15,7 @@ mca_command_status(const McaInvocation *invocation)
 
     if (mca_state_dir_has(disk, MCA_FILE_PAUSED))
         mca_findings_warn(state->findings, "updates are paused until `mcagent resume`");
+    mca_boot_check_fallback(invocation->source.host, state->findings);
     mca_print_state(state, MCA_VIEW_STATUS, NULL, invocation->flags.json);
     return MCA_EXIT_SUCCESS;
 }

@@ -2,6 +2,7 @@
 #include "common/collections.h"
 #include "daemon/engine/pass.h"
 #include "daemon/host/boot.h"
+#include "daemon/host/force.h"
 #include "daemon/host/journal.h"
 #include "daemon/host/state-dir.h"
 #include "daemon/host/systemd.h"
@@ -19,11 +20,14 @@ mca_pass_plan_again(McaPass *pass)
     g_autoptr(GError) error = NULL;
     McaState *state = pass->state;
 
-    if (((state->deployment != NULL || state->live_candidate != NULL) && !mca_pass_unstage(pass, &error)) ||
+    if (!mca_pass_arm_fallback(pass, FALSE, &error) ||
+        ((state->deployment != NULL || state->live_candidate != NULL) && !mca_pass_unstage(pass, &error)) ||
         !mca_journal_undo(pass->host->disk, state->deployment != NULL ? MCA_UNDO_VAR : MCA_UNDO_ALL, &error))
         return mca_pass_stall(pass, error);
     g_clear_pointer(&state->deployment, g_free);
     g_clear_pointer(&state->live_candidate, g_free);
+    g_clear_pointer(&state->waiting_for, g_free);
+    state->health_deadline_us = 0;
     g_clear_pointer(&pass->plan, mca_plan_free);
     return mca_pass_enter(pass, MCA_PHASE_PLAN);
 }
@@ -37,19 +41,22 @@ mca_pass_begin_commit(McaPass *pass)
     g_autoptr(McaPlan) plan = g_steal_pointer(&pass->plan);
     g_autoptr(GBytes) config = mca_config_serialize(pass->request->target->config);
 
-    /* A journal that outlived its update must not be taken for this one's. */
-    if (!mca_journal_drop(disk, &error) ||
+    /* What the last update could not tidy up must not be taken for this one's. */
+    state->chores = 0;
+    if (!mca_journal_drop(disk, &error) || !mca_pass_note_leaving(pass, plan, &error) ||
         !mca_state_dir_write(disk, MCA_FILE_TARGET, config, 0600, &error)) {
         mca_findings_add_error(state->findings, error);
         mca_pass_finish(pass);
         return FALSE;
     }
 
+    mca_pass_take_baseline(pass, pass->request->target->config);
     if (!mca_actions_have(plan->actions, MCA_ACTION_REBOOT))
         state->live_candidate = g_steal_pointer(&state->deployment);
     mca_string_set(&state->boot_id, pass->host->boot_id);
     if (!mca_pass_enter(pass, MCA_PHASE_COMMIT))
         return FALSE;
+    mca_force_clear(disk);
     if (state->deployment != NULL)
         return TRUE;
 
@@ -104,8 +111,12 @@ static gboolean
 arm_and_reboot(McaPass *pass)
 {
     g_autoptr(GError) error = NULL;
+    g_autoptr(GError) unarmed = NULL;
     McaOs *os = pass->host->os;
 
+    /* Ahead of the finalisation, so that at no instant the new deployment is the default with no way back. */
+    if (!mca_pass_arm_fallback(pass, TRUE, &unarmed))
+        mca_findings_warn(pass->state->findings, "the boot loader will not fall back: %s", unarmed->message);
     if ((pass->host->root == NULL && !mca_systemd_start(MCA_COMMIT_UNIT, &error)) ||
         !os->class->unlock(os, pass->state->deployment, &error))
         return fail_commit(pass, &error);

@@ -32,6 +32,24 @@ mca_request_free(McaRequest *request)
     g_free(request);
 }
 
+void
+mca_engine_options_clear(McaEngineOptions *options)
+{
+    g_free(options->health.kubeconfig);
+    g_free(options->health.node_name);
+}
+
+void
+mca_pass_set_request(McaPass *pass, const McaRequest *request)
+{
+    pass->request = request;
+    g_clear_pointer(&pass->target_key, g_free);
+    if (request == NULL || request->target == NULL)
+        return;
+    pass->options.look_up_tags |= !mca_tags_recall(pass->state, request->target);
+    pass->target_key = mca_planning_get_target_key(request->target);
+}
+
 static void
 announce(const McaPass *pass)
 {
@@ -56,10 +74,9 @@ lock_late(McaPass *pass, GError **error)
     return TRUE;
 }
 
-gboolean
-mca_pass_enter(McaPass *pass, McaPhase phase)
+static gboolean
+store(McaPass *pass, McaPhase phase, GError **error)
 {
-    g_autoptr(GError) error = NULL;
     McaPhase before = pass->state->phase;
 
     pass->state->phase = phase;
@@ -67,15 +84,35 @@ mca_pass_enter(McaPass *pass, McaPhase phase)
     if (g_bytes_equal(bytes, pass->saved))
         return TRUE;
 
-    if (!lock_late(pass, &error) ||
-        !mca_state_dir_write(pass->host->disk, MCA_FILE_STATE, bytes, 0644, &error)) {
+    if (!lock_late(pass, error) || !mca_state_store(pass->host->disk, bytes, error)) {
         pass->state->phase = before;
-        return mca_findings_add_error(pass->state->findings, error);
+        return FALSE;
     }
     g_bytes_unref(pass->saved);
     pass->saved = g_steal_pointer(&bytes);
     announce(pass);
     return TRUE;
+}
+
+gboolean
+mca_pass_enter(McaPass *pass, McaPhase phase)
+{
+    g_autoptr(GError) error = NULL;
+    return store(pass, phase, &error) || mca_findings_add_error(pass->state->findings, error);
+}
+
+gboolean
+mca_pass_store_idle(McaPass *pass, GError **error)
+{
+    McaState *state = pass->state;
+    g_autoptr(GPtrArray) changes = g_steal_pointer(&state->changes);
+    g_autoptr(GPtrArray) actions = g_steal_pointer(&state->actions);
+
+    state->changes = mca_changes_new();
+    state->actions = mca_actions_new();
+    gboolean stored = store(pass, MCA_PHASE_IDLE, error);
+    mca_state_set_work(state, changes, actions);
+    return stored;
 }
 
 gboolean
@@ -103,6 +140,17 @@ mca_pass_unstage(McaPass *pass, GError **error)
     return os->class->unstage(os, error);
 }
 
+static void
+end_trial(McaState *state)
+{
+    g_strfreev(state->excused);
+    state->excused = g_new0(char *, 1);
+    g_clear_pointer(&state->waiting_for, g_free);
+    g_clear_pointer(&state->trial_boot_id, g_free);
+    state->trial_boots = 0;
+    state->health_deadline_us = 0;
+}
+
 gboolean
 mca_pass_finish(McaPass *pass)
 {
@@ -122,16 +170,25 @@ mca_pass_finish(McaPass *pass)
     g_clear_pointer(&state->boot_id, g_free);
     g_strfreev(state->previous_kargs);
     state->previous_kargs = g_new0(char *, 1);
-    state->drain = state->activated = FALSE;
+    g_clear_pointer(&state->leaving, mca_milestone_free);
+    g_clear_pointer(&state->rollback_from, g_free);
+    state->drain = state->activated = state->skip_drain = FALSE;
+    end_trial(state);
 
-    /* The caller of this pass is still told what was done, or would have been. */
-    g_autoptr(GPtrArray) changes = g_steal_pointer(&state->changes);
-    g_autoptr(GPtrArray) actions = g_steal_pointer(&state->actions);
-    state->changes = mca_changes_new();
-    state->actions = mca_actions_new();
-    gboolean stored = mca_pass_enter(pass, MCA_PHASE_IDLE);
-    mca_state_set_work(state, changes, actions);
-    return stored;
+    g_clear_error(&error);
+    return mca_pass_store_idle(pass, &error) || mca_findings_add_error(state->findings, error);
+}
+
+gboolean
+mca_pass_conclude(McaPass *pass)
+{
+    gboolean succeeded = mca_findings_ok(pass->state->findings);
+
+    if (pass->rollback != NULL && pass->request == pass->rollback)
+        mca_pass_set_request(pass, succeeded ? pass->deferred : NULL);
+    else if (pass->target_key != NULL && !mca_pass_is_superseded(pass))
+        pass->request = NULL;
+    return mca_pass_finish(pass);
 }
 
 void
@@ -242,6 +299,25 @@ run_phase(McaPass *pass)
     return phases[phase](pass);
 }
 
+gboolean
+mca_engine_is_trial_boot(const McaHost *host, const McaState *state)
+{
+    return state->phase >= MCA_PHASE_COMMIT && state->phase <= MCA_PHASE_VERIFY &&
+           g_strcmp0(state->boot_id, host->boot_id) != 0;
+}
+
+static void
+take_boot_failure(McaPass *pass)
+{
+    g_autoptr(GError) error = NULL;
+    if (pass->options.boot_failure == NULL || !mca_engine_is_trial_boot(pass->host, pass->state))
+        return;
+
+    pass->state->activated = TRUE;
+    mca_fail(&error, MCA_ERROR_HEALTH_CHECK_FAILED, "after the update, %s", pass->options.boot_failure);
+    mca_pass_go_back(pass, error, MCA_HOLD_TARGET);
+}
+
 /* systemd also starts the boot step long after the boot, when a service that requires it restarts. */
 static gboolean
 is_boot_step_out_of_turn(const McaPass *pass)
@@ -276,11 +352,14 @@ mca_engine_run(McaHost *host, const McaRequest *request, const McaEngineOptions 
         return failed;
     }
 
-    pass.saved = mca_state_serialize(pass.state);
-    if (request != NULL && request->target != NULL) {
-        pass.options.look_up_tags |= !mca_tags_recall(pass.state, request->target);
-        pass.target_key = mca_planning_get_target_key(request->target);
-    }
+    pass.saved = pass.state->recovered ? g_bytes_new(NULL, 0) : mca_state_serialize(pass.state);
+    if (pass.state->recovered)
+        mca_pass_enter(&pass, pass.state->phase);
+    if (options->occasion == MCA_OCCASION_UPDATE && pass.state->phase == MCA_PHASE_IDLE)
+        mca_pass_tidy_up(&pass);
+    mca_pass_set_request(&pass, request);
+    mca_pass_take_rollback(&pass);
+    take_boot_failure(&pass);
     for (gboolean go_on = !is_boot_step_out_of_turn(&pass); go_on;)
         go_on = run_phase(&pass);
 
@@ -288,6 +367,7 @@ mca_engine_run(McaHost *host, const McaRequest *request, const McaEngineOptions 
     if (pass.request != NULL && pass.state->phase >= MCA_PHASE_COMMIT)
         mca_findings_add_all(pass.state->findings, pass.request->findings);
 
+    g_clear_pointer(&pass.rollback, mca_request_free);
     g_clear_pointer(&pass.own_os, mca_os_free);
     g_clear_pointer(&pass.plan, mca_plan_free);
     g_clear_pointer(&pass.stored, mca_target_free);

@@ -20,10 +20,27 @@ typedef enum {
     MCA_OCCASION_BOOT,     /* only repair what an interruption left */
 } McaOccasion;
 
+typedef enum {
+    MCA_DRIFT_REPORT,
+    MCA_DRIFT_REPAIR_IN_PLACE, /* with reloads, but never with a drain or a reboot */
+    MCA_DRIFT_REPAIR,          /* at the cost of any other change */
+} McaDriftResponse;
+
+typedef struct {
+    guint timeout_s;          /* with 0, each check has one try */
+    const char *const *units; /* beside those that the config enables; or NULL */
+    char *kubeconfig;         /* where this process finds it; NULL with no cluster */
+    char *node_name;
+    McaChoice rollback_on_lost_api;
+} McaHealthOptions;
+
 typedef struct {
     McaOccasion occasion;
+    const char
+        *boot_failure; /* for MCA_OCCASION_BOOT: why this boot condemns the update that it tries; or NULL */
+    McaHealthOptions health;
     gboolean reboot; /* whether the agent may ask for one */
-    gboolean repair_drift;
+    McaDriftResponse drift;
     gboolean look_up_tags; /* even if the target is not new */
     /* Under the service, a refusal is stored, since nobody sees an exit status; and a pass that needs a drain
      * stops there, unless the node has been drained for the config @drained_for. */
@@ -33,12 +50,24 @@ typedef struct {
     gpointer progress_data;
 } McaEngineOptions;
 
-/* With no @request, only finishes an update that has reached its commit. Failures are in the result. */
+/* With no @request, only finishes an update that has reached its commit, or makes a rollback that was asked
+ * for. Failures are in the result. */
 McaState *mca_engine_run(McaHost *host, const McaRequest *request, const McaEngineOptions *options);
 
 /* The dry run: what a pass would find and do. Writes nothing but temporary space.
  * *@steps is set, to the plan's steps or NULL; their changes are the result's. */
 McaState *mca_engine_preview(McaHost *host, const McaRequest *request, McaSteps **steps);
+
+/* What `mcagent rollback` goes back to, as @state has it; or a problem. */
+McaRequest *mca_request_new_rollback(McaHost *host, const McaState *state);
+
+/* Has the next pass take the update under way back, or else go back to what the last one left. */
+gboolean mca_engine_ask_for_rollback(McaHost *host, gboolean skip_drain, GError **error);
+
+/* Whether this boot is one that tries the update in @state. */
+gboolean mca_engine_is_trial_boot(const McaHost *host, const McaState *state);
+
+void mca_engine_options_clear(McaEngineOptions *options);
 
 McaRequest *mca_request_new(void);
 /* @config may be NULL or faulty. */
@@ -46,3 +75,4 @@ void mca_request_take_config(McaRequest *request, McaConfig *config, const char 
 void mca_request_free(McaRequest *request);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaRequest, mca_request_free)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(McaEngineOptions, mca_engine_options_clear)

@@ -13,6 +13,8 @@ typedef struct {
     McaHost *host;
     const McaRequest *request; /* NULL if there is none, or once it has had its answer */
     McaEngineOptions options;
+    McaRequest *rollback; /* while it stands in for the caller's, which is then @deferred */
+    const McaRequest *deferred;
     McaState *state;
     char *target_key;           /* the request's, or NULL */
     McaPlan *plan;              /* for the request, on the host as it is */
@@ -41,8 +43,18 @@ gboolean mca_pass_begin_commit(McaPass *pass);
 /* Back to before the commit, with nothing of it left. The drain stays, for the next try. */
 gboolean mca_pass_plan_again(McaPass *pass);
 
+/* Makes @request, which may be NULL, the one that the pass answers. */
+void mca_pass_set_request(McaPass *pass, const McaRequest *request);
+
 /* Stores the state in @phase. On failure the problem is in the state, and the pass must stop. */
 gboolean mca_pass_enter(McaPass *pass, McaPhase phase);
+
+/* Stores the state between updates: without the changes and actions, which only the caller of this pass is
+ * told. */
+gboolean mca_pass_store_idle(McaPass *pass, GError **error);
+
+/* Does the chores that the last update has left. None is worth failing it for, so a failure only warns. */
+void mca_pass_tidy_up(McaPass *pass);
 
 /* Adds a problem and stays in the phase, for a later pass to try again. Returns FALSE. */
 gboolean mca_pass_stall(McaPass *pass, const GError *error);
@@ -53,11 +65,17 @@ gboolean mca_pass_unstage(McaPass *pass, GError **error);
 /* Ends the update, with the findings that the state has: unstages, and gives the node back. */
 gboolean mca_pass_finish(McaPass *pass);
 
+/* The same after the commit. A request for this update is thereby answered; any other is planned next. */
+gboolean mca_pass_conclude(McaPass *pass);
+
 typedef enum {
     MCA_HOLD_NOTHING,
     MCA_HOLD_TARGET,
     MCA_HOLD_OS, /* any target with this image, kernel, extensions and arguments */
 } McaHold;
+
+/* Holds the target with @key, for @reason. */
+void mca_pass_hold(McaPass *pass, const char *key, const char *os_key, const char *reason);
 
 /* Adds @error, unless it is NULL, and enters the revert phase. */
 gboolean mca_pass_go_back(McaPass *pass, const GError *error, McaHold hold);
@@ -65,6 +83,20 @@ gboolean mca_pass_go_back(McaPass *pass, const GError *error, McaHold hold);
 /* Asks for a reboot, counted, or leaves it to the admin. The pass goes on only under --root, or to give up.
  */
 gboolean mca_pass_reboot(McaPass *pass);
+
+/* Health, in gate.c. The first notes which checks are not good before the commit. The second waits until they
+ * all have decided, or the deadline; it returns FALSE if an admin has asked for a rollback meanwhile. */
+void mca_pass_take_baseline(McaPass *pass, const McaConfig *config);
+gboolean mca_pass_await_health(McaPass *pass, const McaConfig *config, McaFindings *findings);
+
+/* `mcagent rollback`, in rollback.c. The first acts on a request for one, and on one that is under way. The
+ * second keeps what a later one would need, as @plan is about to be committed. */
+void mca_pass_take_rollback(McaPass *pass);
+gboolean mca_pass_note_leaving(McaPass *pass, const McaPlan *plan, GError **error);
+
+/* Has the boot loader fall back from the default deployment if that does not boot, or with FALSE no longer.
+ */
+gboolean mca_pass_arm_fallback(McaPass *pass, gboolean armed, GError **error);
 
 /* Whether the host has booted since the state's boot id was taken. */
 gboolean mca_pass_has_rebooted(const McaPass *pass);

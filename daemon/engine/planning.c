@@ -5,6 +5,7 @@
 #include "daemon/engine/survival.h"
 #include "daemon/engine/tags.h"
 #include "daemon/host/boot.h"
+#include "daemon/host/force.h"
 #include "daemon/host/state-dir.h"
 #include "policy/live-image.h"
 #include "policy/next-tree.h"
@@ -44,6 +45,9 @@ mca_planning_note_request(McaState *state, const McaRequest *request)
 
     if (target == NULL)
         mca_identity_set(&state->desired, &(McaIdentity){.config = request->name});
+    else if (target->way_back != NULL && mca_target_get_image(target) == NULL)
+        mca_identity_set(&state->desired, &(McaIdentity){target->config->name, target->way_back->image,
+                                                         target->way_back->stream, target->layered_image});
     else
         mca_identity_set(&state->desired,
                          &(McaIdentity){target->config->name, (char *)mca_target_get_image(target),
@@ -119,7 +123,8 @@ mca_planning_plan_first(McaHost *host, const McaOsStatus *os, McaTarget *target,
                         McaState *state)
 {
     McaPlan *plan = mca_planning_plan(host, os, state->live_deployment, target, state);
-    if (os == NULL || !look_up_tags || mca_findings_have(plan->findings, MCA_ERROR_INVALID_IMAGE_REFERENCE))
+    if (os == NULL || (!look_up_tags && target->way_back == NULL) ||
+        mca_findings_have(plan->findings, MCA_ERROR_INVALID_IMAGE_REFERENCE))
         return plan;
 
     /* Registry settings that arrive with this config already count. */
@@ -195,7 +200,8 @@ mca_planning_check_sound_part(McaHost *host, const McaDeployment *booted, const 
 void
 mca_planning_check_hold(McaHost *host, const McaState *state, const McaTarget *target, McaFindings *findings)
 {
-    if (state->held_key == NULL || mca_state_dir_has(host->disk, MCA_FILE_RETRY))
+    if (state->held_key == NULL || target->way_back != NULL ||
+        mca_state_dir_has(host->disk, MCA_FILE_RETRY) || mca_force_is_asked(host->disk))
         return;
 
     g_autofree char *key = mca_planning_get_target_key(target);

@@ -3,7 +3,9 @@
 #include "common/collections.h"
 #include "daemon/engine/pass.h"
 #include "daemon/engine/planning.h"
+#include "daemon/host/force.h"
 #include "daemon/host/state-dir.h"
+#include "policy/disruption.h"
 
 #define PULL_REPORT_INTERVAL_US (2 * G_TIME_SPAN_SECOND)
 
@@ -12,8 +14,8 @@ static gboolean
 give_up(McaPass *pass)
 {
     /* To an admin at a terminal a refusal is an exit status. The host stays byte for byte as it was. */
-    gboolean silent =
-        !pass->options.supervised && pass->plan == NULL && !mca_findings_ok(pass->state->findings);
+    gboolean silent = !pass->options.supervised && pass->plan == NULL && pass->rollback == NULL &&
+                      !mca_findings_ok(pass->state->findings);
     if (!silent)
         mca_pass_finish(pass);
     return FALSE;
@@ -23,8 +25,13 @@ static void
 check_drift(McaPass *pass, McaPlan *plan)
 {
     const McaState *state = pass->state;
-    if (pass->options.repair_drift || !plan->is_current || mca_plan_changes_os(plan))
+    if (pass->options.drift == MCA_DRIFT_REPAIR || !plan->is_current || mca_plan_changes_os(plan) ||
+        mca_force_is_asked(pass->host->disk))
         return;
+    if (pass->options.drift == MCA_DRIFT_REPAIR_IN_PLACE) {
+        mca_disruption_decide_repair(plan);
+        return;
+    }
 
     MCA_FOREACH (const McaChange, change, plan->changes)
         mca_findings_refuse(plan->findings, MCA_ERROR_CONFIG_DRIFT,
@@ -75,6 +82,15 @@ note_live_boot(McaPass *pass, const McaOsStatus *os)
         g_clear_pointer(&pass->state->live_deployment, g_free);
 }
 
+static gboolean
+knows_warnings(const McaState *state, const McaFindings *findings)
+{
+    MCA_FOREACH (const char, warning, findings->warnings)
+        if (!g_ptr_array_find_with_equal_func(state->findings->warnings, warning, g_str_equal, NULL))
+            return FALSE;
+    return TRUE;
+}
+
 gboolean
 mca_phase_plan(McaPass *pass)
 {
@@ -109,10 +125,11 @@ mca_phase_plan(McaPass *pass)
         return give_up(pass);
     }
 
-    gboolean settled =
-        state->phase == MCA_PHASE_IDLE && mca_findings_ok(state->findings) && !mca_pass_is_superseded(pass);
+    gboolean settled = state->phase == MCA_PHASE_IDLE && mca_findings_ok(state->findings) &&
+                       !mca_pass_is_superseded(pass) && knows_warnings(state, request->findings);
     take_target(pass);
     if (mca_plan_is_empty(plan)) {
+        mca_force_clear(pass->host->disk);
         mca_pass_set_findings(pass, request->findings, plan->findings);
         return settled && !pass->options.supervised ? FALSE : give_up(pass);
     }
@@ -193,9 +210,11 @@ stage(McaPass *pass, McaFindings *findings)
         mca_string_set(&state->previous_deployment, status->booted->id);
         g_strfreev(state->previous_kargs);
         state->previous_kargs = g_strdupv(status->booted->spec->kargs);
-        if (state->desired.stream == NULL)
-            mca_string_set(&state->desired.stream, staged->spec->stream);
+        g_clear_pointer(&status->staged, mca_deployment_free);
+        status->staged = g_steal_pointer(&staged);
     }
+    if (state->desired.stream == NULL)
+        mca_string_set(&state->desired.stream, status->staged->spec->stream);
 
     McaTree *image = os->class->open_image(os, state->deployment, &error);
     if (image == NULL)
@@ -244,7 +263,7 @@ mca_phase_prepare(McaPass *pass)
 gboolean
 mca_phase_wait(McaPass *pass)
 {
-    if (!mca_state_dir_has(pass->host->disk, MCA_FILE_PAUSED)) {
+    if (pass->state->rollback_from != NULL || !mca_state_dir_has(pass->host->disk, MCA_FILE_PAUSED)) {
         pass->state->phase = MCA_PHASE_DRAIN;
         return TRUE;
     }
@@ -260,7 +279,7 @@ mca_phase_drain(McaPass *pass)
     McaState *state = pass->state;
     gboolean asked = state->drain;
 
-    state->drain = mca_actions_have(state->actions, MCA_ACTION_DRAIN);
+    state->drain = mca_actions_have(state->actions, MCA_ACTION_DRAIN) && !state->skip_drain;
     gboolean drained = asked && g_strcmp0(pass->options.drained_for, state->desired.config) == 0;
     if (!state->drain || !pass->options.supervised || drained)
         return mca_pass_begin_commit(pass);

@@ -1,6 +1,9 @@
-/* Rebooting, and what stands for it under --root. */
+/* Rebooting, what stands for it under --root, and the boot loader's way back. */
 #include "daemon/engine/pass.h"
+#include "daemon/host/boot.h"
 #include "daemon/host/systemd.h"
+
+#define BOOT_LOADER_TRIES 2 /* so that one power cut does not condemn an OS */
 
 /* ostree's finalisation, our shutdown unit, and the boot. The pass then does the rest as it would after a
  * boot. */
@@ -58,4 +61,18 @@ mca_pass_reboot(McaPass *pass)
     mca_prefix_error(&error, "asking for a reboot");
     mca_classify_error(&error, MCA_ERROR_REBOOT_FAILED);
     return mca_pass_stall(pass, error);
+}
+
+gboolean
+mca_pass_arm_fallback(McaPass *pass, gboolean armed, GError **error)
+{
+    const McaState *state = pass->state;
+    McaOs *os = pass->host->os;
+    if (state->deployment == NULL)
+        return TRUE;
+
+    /* This makes /boot writable too. If it does not, the write says so. */
+    if (pass->host->root == NULL)
+        g_free(os->class->open_for_writing(os, state->previous_deployment, NULL));
+    return mca_boot_set_tries(pass->host, armed ? BOOT_LOADER_TRIES : 0, error);
 }

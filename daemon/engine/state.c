@@ -2,8 +2,6 @@
 
 #include "common/collections.h"
 #include "common/image-ref.h"
-#include "common/paths.h"
-#include "daemon/host/state-dir.h"
 
 #define FORMAT_VERSION 1
 #define MAX_STORED_CHANGES 200
@@ -25,6 +23,8 @@ static const struct {
     {"finalizeError", G_STRUCT_OFFSET(McaState, finalize_error)},
     {"liveCandidate", G_STRUCT_OFFSET(McaState, live_candidate)},
     {"liveDeployment", G_STRUCT_OFFSET(McaState, live_deployment)},
+    {"trialBootId", G_STRUCT_OFFSET(McaState, trial_boot_id)},
+    {"rollbackFrom", G_STRUCT_OFFSET(McaState, rollback_from)},
     {"heldKey", G_STRUCT_OFFSET(McaState, held_key)},
     {"heldOsKey", G_STRUCT_OFFSET(McaState, held_os_key)},
     {"heldReason", G_STRUCT_OFFSET(McaState, held_reason)},
@@ -38,6 +38,7 @@ mca_state_new(void)
     state->changes = mca_changes_new();
     state->actions = mca_actions_new();
     state->tags = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    state->excused = g_new0(char *, 1);
     state->previous_kargs = g_new0(char *, 1);
     return state;
 }
@@ -71,6 +72,17 @@ mca_identity_set(McaIdentity *identity, const McaIdentity *value)
 }
 
 void
+mca_milestone_free(McaMilestone *milestone)
+{
+    mca_identity_set(&milestone->identity, &(McaIdentity){0});
+    g_free(milestone->image_digest);
+    g_free(milestone->extensions_image);
+    g_free(milestone->extensions_digest);
+    g_free(milestone->deployment);
+    g_free(milestone);
+}
+
+void
 mca_state_free(McaState *state)
 {
     mca_identity_set(&state->current, &(McaIdentity){0});
@@ -78,6 +90,10 @@ mca_state_free(McaState *state)
     mca_findings_free(state->findings);
     g_ptr_array_unref(state->changes);
     g_ptr_array_unref(state->actions);
+    g_clear_pointer(&state->leaving, mca_milestone_free);
+    g_clear_pointer(&state->previous, mca_milestone_free);
+    g_strfreev(state->excused);
+    g_free(state->waiting_for);
     g_free(state->pull.image);
     g_hash_table_unref(state->tags);
     g_strfreev(state->previous_kargs);
@@ -121,6 +137,21 @@ encode_identity(const McaIdentity *identity)
     return json_pack("{s:o, s:o, s:o, s:o}", "config", encode_text(identity->config), "image",
                      encode_text(identity->image), "stream", encode_text(identity->stream), "layeredImage",
                      encode_text(identity->layered_image));
+}
+
+static json_t *
+encode_milestone(const McaMilestone *milestone)
+{
+    if (milestone == NULL)
+        return json_null();
+
+    json_t *json = encode_identity(&milestone->identity);
+    json_object_update_new(json, json_pack("{s:o, s:o, s:o, s:o}", "imageDigest",
+                                           encode_text(milestone->image_digest), "extensionsImage",
+                                           encode_text(milestone->extensions_image), "extensionsDigest",
+                                           encode_text(milestone->extensions_digest), "deployment",
+                                           encode_text(milestone->deployment)));
+    return json;
 }
 
 static json_t *
@@ -171,11 +202,16 @@ mca_state_to_report(const McaState *state, guint max_changes)
     MCA_FOREACH (const char, warning, state->findings->warnings)
         json_array_append_new(warnings, json_string(warning));
 
-    return json_pack("{s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "state",
-                     mca_state_get_name(state), "phase", mca_phase_names[state->phase], "current",
-                     encode_identity(&state->current), "desired", encode_identity(&state->desired), "changes",
-                     changes, "disruption", disruption, "actions", actions, "problems", problems, "warnings",
-                     warnings, "pull", encode_pull(&state->pull), "tags", encode_tags(state->tags));
+    json_t *report =
+        json_pack("{s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "state", mca_state_get_name(state),
+                  "phase", mca_phase_names[state->phase], "current", encode_identity(&state->current),
+                  "desired", encode_identity(&state->desired), "changes", changes, "disruption", disruption,
+                  "actions", actions, "problems", problems, "warnings", warnings);
+    json_object_set_new(report, "previous", encode_milestone(state->previous));
+    json_object_set_new(report, "pull", encode_pull(&state->pull));
+    json_object_set_new(report, "tags", encode_tags(state->tags));
+    json_object_set_new(report, "waitingFor", encode_text(state->waiting_for));
+    return report;
 }
 
 GBytes *
@@ -190,6 +226,12 @@ mca_state_serialize(const McaState *state)
                                            "reboots", (int)state->reboots, "drain", state->drain, "activated",
                                            state->activated, "goingDown", state->going_down,
                                            "previousKernelArguments", kargs));
+    json_object_update_new(
+        json, json_pack("{s:o, s:b, s:i, s:I, s:o, s:b, s:i}", "excused",
+                        mca_json_from_strv((const char *const *)state->excused), "controlPlane",
+                        state->control_plane, "trialBoots", (int)state->trial_boots, "healthDeadline",
+                        (json_int_t)state->health_deadline_us, "leaving", encode_milestone(state->leaving),
+                        "skipDrain", state->skip_drain, "chores", (int)state->chores));
     for (gsize i = 0; i < G_N_ELEMENTS(strings); i++)
         json_object_set_new(json, strings[i].key,
                             encode_text(G_STRUCT_MEMBER(char *, state, strings[i].offset)));
@@ -203,6 +245,36 @@ decode_identity(McaIdentity *identity, const json_t *json)
     identity->image = g_strdup(mca_json_get_string(json, "image"));
     identity->stream = g_strdup(mca_json_get_string(json, "stream"));
     identity->layered_image = g_strdup(mca_json_get_string(json, "layeredImage"));
+}
+
+static McaMilestone *
+decode_milestone(const json_t *json)
+{
+    if (!json_is_object(json))
+        return NULL;
+
+    McaMilestone *milestone = g_new0(McaMilestone, 1);
+    decode_identity(&milestone->identity, json);
+    milestone->image_digest = g_strdup(mca_json_get_string(json, "imageDigest"));
+    milestone->extensions_image = g_strdup(mca_json_get_string(json, "extensionsImage"));
+    milestone->extensions_digest = g_strdup(mca_json_get_string(json, "extensionsDigest"));
+    milestone->deployment = g_strdup(mca_json_get_string(json, "deployment"));
+    return milestone;
+}
+
+static void
+decode_trial(McaState *state, const json_t *json)
+{
+    g_strfreev(state->excused);
+    state->excused = mca_json_to_strv(json_object_get(json, "excused"));
+    state->control_plane = json_is_true(json_object_get(json, "controlPlane"));
+    state->waiting_for = g_strdup(mca_json_get_string(json, "waitingFor"));
+    state->trial_boots = json_integer_value(json_object_get(json, "trialBoots"));
+    state->health_deadline_us = json_integer_value(json_object_get(json, "healthDeadline"));
+    state->leaving = decode_milestone(json_object_get(json, "leaving"));
+    state->previous = decode_milestone(json_object_get(json, "previous"));
+    state->chores = json_integer_value(json_object_get(json, "chores"));
+    state->skip_drain = json_is_true(json_object_get(json, "skipDrain"));
 }
 
 /* An item that a newer release named is passed over. */
@@ -268,6 +340,7 @@ mca_state_parse(GBytes *bytes, GError **error)
     decode_identity(&state->desired, json_object_get(json, "desired"));
     decode_lists(state, json);
     decode_images(state, json);
+    decode_trial(state, json);
     state->reboots = json_integer_value(json_object_get(json, "reboots"));
     state->drain = json_is_true(json_object_get(json, "drain"));
     state->activated = json_is_true(json_object_get(json, "activated"));
@@ -277,23 +350,5 @@ mca_state_parse(GBytes *bytes, GError **error)
     for (gsize i = 0; i < G_N_ELEMENTS(strings); i++)
         G_STRUCT_MEMBER(char *, state, strings[i].offset) =
             g_strdup(mca_json_get_string(json, strings[i].key));
-    return state;
-}
-
-McaState *
-mca_state_load(McaDisk *disk, GError **error)
-{
-    g_autoptr(GBytes) stored = NULL;
-    if (!mca_state_dir_read(disk, MCA_FILE_STATE, &stored, error))
-        return NULL;
-    if (stored == NULL)
-        return mca_state_new();
-
-    g_autoptr(GError) cause = NULL;
-    McaState *state = mca_state_parse(stored, &cause);
-    if (state == NULL)
-        mca_fail(error, MCA_ERROR_STATE_UNREADABLE,
-                 MCA_STATE_DIR "/" MCA_FILE_STATE ": %s; remove it to start from what is on the host",
-                 cause->message);
     return state;
 }

@@ -35,6 +35,22 @@ typedef struct {
     guint64 total_bytes;
 } McaPull;
 
+/* Where a host once stood, in enough detail to go there again. */
+typedef struct {
+    McaIdentity identity;
+    char *image_digest;
+    char *extensions_image;
+    char *extensions_digest;
+    char *deployment;
+} McaMilestone;
+
+/* What is left to do after an update is verified. The state stores these numbers. */
+typedef enum {
+    MCA_CHORE_FILE = 1 << 0,   /* drop the journal, and keep the config as the verified one */
+    MCA_CHORE_ROTATE = 1 << 1, /* but first keep that one as the previous */
+    MCA_CHORE_PIN = 1 << 2,
+} McaChores;
+
 typedef struct {
     McaPhase phase;
     McaIdentity current;
@@ -53,6 +69,7 @@ typedef struct {
     gboolean activated; /* the new files were in use, so going back takes the actions again */
     /* Of the pass that returned this, and never stored as true. */
     gboolean going_down; /* it has asked for a reboot */
+    gboolean recovered;  /* it was loaded from the spare copy */
     gboolean mixed_boot; /* it was the boot step, and this boot must not start workloads */
 
     char *deployment; /* the update's own, or NULL for an update in place */
@@ -63,6 +80,21 @@ typedef struct {
     char *live_candidate; /* instead, a deployment whose files the update writes in place */
     char
         *live_deployment; /* the last such one that was verified, which stays staged until a boot starts it */
+
+    GStrv excused;          /* the health checks that were not good before the commit */
+    gboolean control_plane; /* as the Node's labels said then */
+    char *waiting_for;      /* the health check that holds the update up, or NULL */
+    char *trial_boot_id;    /* the last boot of the verify phase */
+    guint trial_boots;
+    gint64 health_deadline_us; /* on that boot's monotonic clock; 0 until the checks begin */
+
+    McaMilestone *leaving;  /* what the update under way leaves; NULL if it only repairs */
+    McaMilestone *previous; /* what the last verified update left, or NULL */
+    char *rollback_from;    /* while the update under way is `mcagent rollback`, the key of the target that it
+                               leaves */
+    gboolean skip_drain;    /* for that one */
+
+    guint chores; /* McaChores */
 
     char *held_key;    /* a target that was rolled back, or NULL */
     char *held_os_key; /* set too if its OS did not boot */
@@ -79,6 +111,8 @@ void mca_state_set_work(McaState *state, GPtrArray *changes, GPtrArray *actions)
 
 void mca_identity_set(McaIdentity *identity, const McaIdentity *value);
 
+void mca_milestone_free(McaMilestone *milestone);
+
 /* Done, Working, Degraded or Unreconcilable. */
 const char *mca_state_get_name(const McaState *state);
 
@@ -92,7 +126,11 @@ json_t *mca_state_to_report(const McaState *state, guint max_changes);
 GBytes *mca_state_serialize(const McaState *state);
 McaState *mca_state_parse(GBytes *bytes, GError **error);
 
-/* A host with no stored state is idle. */
+/* A host with no stored state is idle. For a file that is damaged, its spare copy stands in, with a warning.
+ */
 McaState *mca_state_load(McaDisk *disk, GError **error);
+
+/* @bytes are from mca_state_serialize(). */
+gboolean mca_state_store(McaDisk *disk, GBytes *bytes, GError **error);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaState, mca_state_free)

@@ -40,16 +40,28 @@ recall(const McaState *state, Tag tag)
     return tag.reference == NULL || *tag.digest != NULL;
 }
 
+void
+mca_tags_pin(McaTarget *target, const McaOsSpec *os)
+{
+    mca_string_set(&target->image_digest, get_os_tag(target).reference != NULL ? os->image_digest : NULL);
+    mca_string_set(&target->extensions_digest,
+                   get_extensions_tag(target).reference != NULL ? os->extensions_digest : NULL);
+}
+
 gboolean
 mca_tags_recall(const McaState *state, McaTarget *target)
 {
+    if (target->way_back != NULL) {
+        mca_tags_pin(target, target->way_back);
+        return TRUE;
+    }
+
     gboolean os_known = recall(state, get_os_tag(target));
     return recall(state, get_extensions_tag(target)) && os_known;
 }
 
 static gboolean
-look_up(McaState *state, Tag tag, McaTree *host, const char *booted_image, const char *booted_digest,
-        McaFindings *findings)
+look_up(Tag tag, McaTree *host, const char *booted_image, const char *booted_digest, McaFindings *findings)
 {
     g_autoptr(GError) error = NULL;
     g_autofree char *digest = NULL;
@@ -66,19 +78,30 @@ look_up(McaState *state, Tag tag, McaTree *host, const char *booted_image, const
 
     gboolean moved = g_strcmp0(digest, *tag.digest) != 0;
     mca_string_set(tag.digest, digest);
-    if (digest != NULL)
-        g_hash_table_insert(state->tags, g_strdup(tag.reference), g_steal_pointer(&digest));
     return moved;
+}
+
+static void
+remember(McaState *state, Tag tag)
+{
+    if (tag.reference != NULL && *tag.digest != NULL)
+        g_hash_table_insert(state->tags, g_strdup(tag.reference), g_strdup(*tag.digest));
 }
 
 gboolean
 mca_tags_look_up(McaState *state, McaTarget *target, McaTree *host, const McaOsSpec *booted,
                  McaFindings *findings)
 {
+    Tag os = get_os_tag(target);
+    Tag extensions = get_extensions_tag(target);
+    gboolean moved = FALSE;
+
+    if (target->way_back == NULL) {
+        moved |= look_up(os, host, booted->image, booted->image_digest, findings);
+        moved |= look_up(extensions, host, booted->extensions_image, booted->extensions_digest, findings);
+    }
     g_hash_table_remove_all(state->tags);
-    gboolean os_moved =
-        look_up(state, get_os_tag(target), host, booted->image, booted->image_digest, findings);
-    return look_up(state, get_extensions_tag(target), host, booted->extensions_image,
-                   booted->extensions_digest, findings) ||
-           os_moved;
+    remember(state, os);
+    remember(state, extensions);
+    return moved;
 }

@@ -5,7 +5,10 @@
 #include "daemon/engine/state.h"
 #include "policy/plan/plan.h"
 
-/* Pins @target as @state remembers. Returns whether that covers all its tags. */
+/* Pins @target to the images that @os was made from. */
+void mca_tags_pin(McaTarget *target, const McaOsSpec *os);
+
+/* Pins @target as @state remembers, or for a rollback as it was. Returns whether that covers all its tags. */
 gboolean mca_tags_recall(const McaState *state, McaTarget *target);
 
 /* Pins @target afresh, and has @state remember it. The registries' settings are read from @host. A registry

@@ -1,13 +1,14 @@
-/* The last phases: verify, and revert for an update that failed after its commit began. */
+/* The verify phase. */
 #include "common/collections.h"
 #include "common/kargs.h"
 #include "daemon/engine/pass.h"
 #include "daemon/engine/planning.h"
 #include "daemon/host/journal.h"
 #include "daemon/host/state-dir.h"
-#include "daemon/host/systemd.h"
 
 #include <sys/utsname.h>
+
+#define MAX_TRIAL_BOOTS 3
 
 static void
 check_running_kernel(const McaTarget *target, const McaDeployment *booted, McaFindings *findings)
@@ -39,11 +40,12 @@ check_running_kernel(const McaTarget *target, const McaDeployment *booted, McaFi
 
 /* Done is observed: the planner must find nothing left to do. */
 static void
-observe(McaPass *pass, const McaTarget *target, const McaOsStatus *status, McaFindings *findings)
+observe(McaPass *pass, const McaTarget *target, const McaOsStatus *status, McaState *seen,
+        McaFindings *findings)
 {
-    McaState *state = pass->state;
+    const McaState *state = pass->state;
     const char *live_id = state->live_candidate != NULL ? state->live_candidate : state->live_deployment;
-    g_autoptr(McaPlan) plan = mca_planning_plan(pass->host, status, live_id, target, state);
+    g_autoptr(McaPlan) plan = mca_planning_plan(pass->host, status, live_id, target, seen);
 
     MCA_FOREACH (const GError, problem, plan->findings->problems)
         mca_findings_add_error(findings, problem);
@@ -99,29 +101,35 @@ release_live(McaPass *pass, const McaOsStatus *status, GError **error)
     return TRUE;
 }
 
-/* None of this is worth failing a verified update for. */
-static void
-tidy_up(McaPass *pass, const McaTarget *target, gboolean new_deployment)
+static gboolean
+do_chores(McaHost *host, guint chores, GError **error)
 {
-    McaHost *host = pass->host;
-    McaOs *os = host->os;
-    g_autoptr(GError) error = NULL;
-    gboolean boot_now = host->root != NULL && pass->options.reboot && pass->state->live_deployment != NULL;
+    McaDisk *disk = host->disk;
+    gboolean rotate = (chores & MCA_CHORE_ROTATE) != 0 && mca_state_dir_has(disk, MCA_FILE_TARGET);
 
-    if ((boot_now && !pretend_live_boot(pass, target, &error)) || !mca_journal_drop(host->disk, &error) ||
-        !mca_state_dir_rename(host->disk, MCA_FILE_VERIFIED, MCA_FILE_PREVIOUS, &error) ||
-        !mca_state_dir_rename(host->disk, MCA_FILE_TARGET, MCA_FILE_VERIFIED, &error) ||
-        ((new_deployment || boot_now) && !os->class->pin_booted(os, &error)))
-        mca_findings_warn(pass->state->findings, "tidying up after the update: %s", error->message);
+    return mca_journal_drop(disk, error) &&
+           (!rotate || mca_state_dir_rename(disk, MCA_FILE_VERIFIED, MCA_FILE_PREVIOUS, error)) &&
+           mca_state_dir_rename(disk, MCA_FILE_TARGET, MCA_FILE_VERIFIED, error) &&
+           ((chores & MCA_CHORE_PIN) == 0 || host->os == NULL ||
+            host->os->class->pin_booted(host->os, error));
 }
 
-/* A request for the update that has just ended is answered. Any other is planned next. */
-static gboolean
-finish(McaPass *pass)
+void
+mca_pass_tidy_up(McaPass *pass)
 {
-    if (pass->target_key != NULL && !mca_pass_is_superseded(pass))
-        pass->request = NULL;
-    return mca_pass_finish(pass);
+    McaState *state = pass->state;
+    g_autoptr(GError) error = NULL;
+
+    if (state->chores == 0)
+        return;
+    if (!do_chores(pass->host, state->chores, &error)) {
+        mca_findings_warn(state->findings, "tidying up after the update: %s", error->message);
+        return;
+    }
+
+    /* If this is not stored, the chores are only done again. */
+    state->chores = 0;
+    mca_pass_store_idle(pass, NULL);
 }
 
 /* The boot loader has fallen back, or an admin has chosen the old entry. /var holds the new files already, so
@@ -138,13 +146,98 @@ follow_fallback(McaPass *pass)
     return mca_pass_go_back(pass, error, MCA_HOLD_OS);
 }
 
+/* A boot that reaches userspace and then dies, time after time, is no better than one that does not. Returns
+ * whether the update may go on. */
+static gboolean
+count_trial_boot(McaPass *pass)
+{
+    McaState *state = pass->state;
+    gboolean pretended = pass->host->root != NULL && pass->options.occasion == MCA_OCCASION_BOOT;
+
+    if (pretended || (pass->host->root == NULL && mca_pass_has_rebooted(pass) &&
+                      g_strcmp0(state->trial_boot_id, pass->host->boot_id) != 0)) {
+        mca_string_set(&state->trial_boot_id, pass->host->boot_id);
+        state->trial_boots++;
+        state->health_deadline_us = 0;
+        mca_pass_enter(pass, MCA_PHASE_VERIFY);
+    }
+    return state->trial_boots <= MAX_TRIAL_BOOTS;
+}
+
+static gboolean
+give_up_booting(McaPass *pass)
+{
+    g_autoptr(GError) error = NULL;
+
+    mca_fail(&error, MCA_ERROR_VERIFICATION_FAILED,
+             "the host went down %d times before %s was verified; see the journals of those boots",
+             MAX_TRIAL_BOOTS, pass->state->desired.config);
+    return mca_pass_go_back(pass, error, MCA_HOLD_TARGET);
+}
+
+static gboolean
+accept_update(McaPass *pass, const McaTarget *target, const McaIdentity *seen)
+{
+    McaState *state = pass->state;
+    g_autoptr(GError) error = NULL;
+    gboolean boot_now = pass->host->root != NULL && pass->options.reboot && state->live_candidate != NULL;
+
+    /* Left armed, it would send some later reboot to the old OS. */
+    if (!mca_pass_arm_fallback(pass, FALSE, &error))
+        return mca_pass_stall(pass, error);
+
+    mca_identity_set(&state->current, seen);
+    if (state->rollback_from != NULL)
+        mca_pass_hold(pass, state->rollback_from, NULL, "`mcagent rollback`");
+    state->chores = MCA_CHORE_FILE | (state->deployment != NULL || boot_now ? MCA_CHORE_PIN : 0);
+    if (state->leaving != NULL) {
+        state->chores |= MCA_CHORE_ROTATE;
+        g_clear_pointer(&state->previous, mca_milestone_free);
+        state->previous = g_steal_pointer(&state->leaving);
+    }
+    state->reboots = 0;
+    if (!mca_pass_conclude(pass))
+        return FALSE;
+    if (boot_now && !pretend_live_boot(pass, target, &error))
+        mca_findings_warn(state->findings, "the image stays staged: %s", error->message);
+    mca_pass_tidy_up(pass);
+    return TRUE;
+}
+
+static gboolean
+judge(McaPass *pass, const McaTarget *target, const McaOsStatus *os)
+{
+    McaState *state = pass->state;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(McaFindings) findings = mca_findings_new();
+
+    /* The state goes on naming the old config and stream until the new ones have passed. */
+    g_autoptr(McaState) seen = mca_state_new();
+    mca_identity_set(&seen->desired, &state->desired);
+    observe(pass, target, os, seen, findings);
+    mca_identity_set(&state->desired, &seen->desired);
+    g_ptr_array_set_size(state->findings->problems, 0);
+
+    if (mca_findings_ok(findings) && !mca_pass_await_health(pass, target->config, findings)) {
+        mca_pass_take_rollback(pass);
+        return TRUE;
+    }
+    if (mca_findings_ok(findings) && state->live_candidate != NULL && !release_live(pass, os, &error))
+        mca_findings_add_error(findings, error);
+
+    /* A state that could not be stored during the wait says nothing about the update. */
+    g_ptr_array_set_size(state->findings->problems, 0);
+    mca_findings_add_all(state->findings, findings);
+    return mca_findings_ok(findings) ? accept_update(pass, target, &seen->current)
+                                     : mca_pass_go_back(pass, NULL, MCA_HOLD_TARGET);
+}
+
 gboolean
 mca_phase_verify(McaPass *pass)
 {
     McaState *state = pass->state;
     g_autoptr(GError) error = NULL;
     g_autoptr(McaOsStatus) os = NULL;
-    g_autoptr(McaFindings) findings = mca_findings_new();
 
     if (pass->options.occasion == MCA_OCCASION_SHUTDOWN)
         return FALSE;
@@ -152,6 +245,8 @@ mca_phase_verify(McaPass *pass)
         return mca_pass_stall(pass, error);
     if (state->deployment != NULL && !g_str_equal(os->booted->id, state->deployment))
         return follow_fallback(pass);
+    if (!count_trial_boot(pass))
+        return give_up_booting(pass);
     if (pass->options.occasion == MCA_OCCASION_BOOT)
         return FALSE;
 
@@ -161,108 +256,5 @@ mca_phase_verify(McaPass *pass)
         return mca_pass_plan_again(pass);
 
     const McaTarget *target = mca_pass_get_target(pass, &error);
-    if (target == NULL)
-        return mca_pass_go_back(pass, error, MCA_HOLD_NOTHING);
-
-    McaIdentity before = {0};
-    mca_identity_set(&before, &state->current);
-    observe(pass, target, os, findings);
-    if (mca_findings_ok(findings) && state->live_candidate != NULL && !release_live(pass, os, &error))
-        mca_findings_add_error(findings, error);
-    if (!mca_findings_ok(findings))
-        mca_identity_set(&state->current, &before);
-    mca_identity_set(&before, &(McaIdentity){0});
-
-    g_ptr_array_set_size(state->findings->problems, 0);
-    mca_findings_add_all(state->findings, findings);
-    if (!mca_findings_ok(findings))
-        return mca_pass_go_back(pass, NULL, MCA_HOLD_TARGET);
-
-    gboolean new_deployment = state->deployment != NULL;
-    state->reboots = 0;
-    if (!finish(pass))
-        return FALSE;
-    tidy_up(pass, target, new_deployment);
-    return TRUE;
-}
-
-gboolean
-mca_pass_go_back(McaPass *pass, const GError *error, McaHold hold)
-{
-    McaState *state = pass->state;
-
-    if (error != NULL)
-        mca_findings_add_error(state->findings, error);
-    if (hold != MCA_HOLD_NOTHING || state->reboots >= MCA_MAX_REBOOTS) {
-        mca_string_set(&state->held_key, state->target_key);
-        mca_string_set(&state->held_os_key, hold == MCA_HOLD_OS ? state->os_key : NULL);
-        g_free(state->held_reason);
-        state->held_reason = mca_state_get_reason(state);
-    }
-    mca_string_set(&state->boot_id, pass->host->boot_id);
-
-    /* A full disk may be the very reason, and undoing makes room. If this is cut short too, the stored phase
-     * leads the next pass to the same journal. */
-    mca_pass_enter(pass, MCA_PHASE_REVERT);
-    state->phase = MCA_PHASE_REVERT;
-    return TRUE;
-}
-
-static gboolean
-restore_files_and_os(McaPass *pass, GError **error)
-{
-    const McaState *state = pass->state;
-    McaOs *os = pass->host->os;
-    g_autoptr(McaOsStatus) status = NULL;
-
-    if (state->deployment == NULL)
-        return mca_journal_undo(pass->host->disk, MCA_UNDO_ALL, error);
-
-    /* The old deployment's /etc was never written. */
-    if (!mca_pass_query_os(pass, &status, error) || !os->class->unstage(os, error))
-        return FALSE;
-    if (g_strcmp0(status->default_id, state->deployment) == 0 &&
-        !os->class->set_default(os, state->previous_deployment, error))
-        return FALSE;
-    return mca_journal_undo(pass->host->disk, MCA_UNDO_VAR, error);
-}
-
-gboolean
-mca_phase_revert(McaPass *pass)
-{
-    McaState *state = pass->state;
-    g_autoptr(GError) error = NULL;
-    g_autoptr(McaOsStatus) os = NULL;
-
-    /* If a boot came before the undo was through, that boot ran on what is being undone. */
-    if (mca_pass_has_rebooted(pass) && mca_state_dir_has(pass->host->disk, MCA_FILE_JOURNAL)) {
-        mca_string_set(&state->boot_id, pass->host->boot_id);
-        state->activated = TRUE;
-        mca_pass_enter(pass, MCA_PHASE_REVERT);
-    }
-    if (!restore_files_and_os(pass, &error) || !mca_pass_query_os(pass, &os, &error)) {
-        /* The workloads that this boot holds back start only with another. */
-        if (pass->options.occasion == MCA_OCCASION_BOOT &&
-            !mca_actions_have(state->actions, MCA_ACTION_REBOOT))
-            mca_actions_add(state->actions, MCA_ACTION_REBOOT, NULL, "an interrupted update");
-        state->activated |= pass->options.occasion == MCA_OCCASION_BOOT;
-        return mca_pass_stall(pass, error);
-    }
-    if (pass->options.occasion == MCA_OCCASION_SHUTDOWN)
-        return FALSE;
-    if (state->deployment != NULL && g_str_equal(os->booted->id, state->deployment))
-        return mca_pass_reboot(pass);
-
-    gboolean repeat = state->activated && !mca_pass_has_rebooted(pass);
-    if (repeat &&
-        (mca_actions_have(state->actions, MCA_ACTION_REBOOT) || pass->options.occasion == MCA_OCCASION_BOOT))
-        return mca_pass_reboot(pass);
-    if (repeat && pass->host->root == NULL && !mca_systemd_run_actions(state->actions, &error))
-        mca_findings_add_error(state->findings, error);
-
-    /* Under --root the default deployment is the booted one, and it may just have changed. */
-    g_autoptr(GError) reopening = NULL;
-    if (pass->host->root != NULL && !mca_host_pretend_boot(pass->host, &reopening))
-        return mca_pass_stall(pass, reopening);
-    return finish(pass);
+    return target != NULL ? judge(pass, target, os) : mca_pass_go_back(pass, error, MCA_HOLD_NOTHING);
 }

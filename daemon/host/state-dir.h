@@ -4,12 +4,14 @@
 #include "daemon/host/disk.h"
 
 #define MCA_FILE_STATE "state.json"
+#define MCA_FILE_SPARE_STATE "state.spare.json"
 #define MCA_FILE_JOURNAL "journal"
 #define MCA_FILE_TARGET "target.json"
 #define MCA_FILE_VERIFIED "verified.json"
 #define MCA_FILE_PREVIOUS "previous.json"
 #define MCA_FILE_PAUSED "paused"
 #define MCA_FILE_RETRY "retry"
+#define MCA_FILE_ROLLBACK "rollback"
 #define MCA_FILE_LOCK "lock"
 #define MCA_FILE_SERVICE_LOCK "service.lock"
 

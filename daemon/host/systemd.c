@@ -2,42 +2,14 @@
 
 #include "common/collections.h"
 #include "common/error.h"
+#include "daemon/host/bus.h"
 
 #include <signal.h>
-#include <systemd/sd-bus.h>
 #include <systemd/sd-daemon.h>
 
-#define MANAGER "org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager"
 #define LOGIND "org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager"
-#define CALL_TIMEOUT_US ((guint64)2 * G_TIME_SPAN_MINUTE)
 #define JOB_TIMEOUT_US (10 * G_TIME_SPAN_MINUTE)
 #define SIGNAL_REBOOT (SIGRTMIN + 5) /* from systemd(1) */
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(sd_bus, sd_bus_flush_close_unref)
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(sd_bus_message, sd_bus_message_unref)
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(sd_bus_slot, sd_bus_slot_unref)
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(sd_bus_error, sd_bus_error_free)
-
-static gboolean
-fail_bus(GError **error, int result, const sd_bus_error *cause)
-{
-    return mca_fail(error, MCA_ERROR_HOST, "%s",
-                    cause != NULL && cause->message != NULL ? cause->message : g_strerror(-result));
-}
-
-static sd_bus *
-connect_bus(GError **error)
-{
-    g_autoptr(sd_bus) bus = NULL;
-    int result = sd_bus_open_system(&bus);
-
-    if (result >= 0)
-        result = sd_bus_set_method_call_timeout(bus, CALL_TIMEOUT_US);
-    if (result >= 0)
-        return g_steal_pointer(&bus);
-    fail_bus(error, result, NULL);
-    return mca_null(mca_prefix_error(error, "connecting to the system bus"));
-}
 
 typedef struct {
     const char *path;
@@ -78,9 +50,9 @@ run_job(sd_bus *bus, const char *method, const char *unit, GError **error)
 
     /* systemd tells whoever queued a job of its end. The signal waits in the queue until the job's path is
      * known. */
-    int result = sd_bus_match_signal(bus, &match, MANAGER, "JobRemoved", on_job_removed, &job);
+    int result = sd_bus_match_signal(bus, &match, MCA_BUS_MANAGER, "JobRemoved", on_job_removed, &job);
     if (result >= 0)
-        result = sd_bus_call_method(bus, MANAGER, method, &cause, &reply, "ss", unit, "replace");
+        result = sd_bus_call_method(bus, MCA_BUS_MANAGER, method, &cause, &reply, "ss", unit, "replace");
     if (result >= 0)
         result = sd_bus_message_read(reply, "o", &job.path);
     if (result >= 0)
@@ -88,7 +60,7 @@ run_job(sd_bus *bus, const char *method, const char *unit, GError **error)
 
     g_autofree char *outcome = job.result;
     if (result < 0)
-        return fail_bus(error, result, &cause);
+        return mca_bus_fail(error, result, &cause);
     if (g_strcmp0(outcome, "done") != 0 && g_strcmp0(outcome, "skipped") != 0)
         return mca_fail(error, MCA_ERROR_HOST, "the job's result is \"%s\"; see `journalctl -u %s`",
                         outcome != NULL ? outcome : "still running", unit);
@@ -108,7 +80,7 @@ check_state(sd_bus *bus, const char *unit, const char *property, const char *wan
         result = sd_bus_get_property_string(bus, "org.freedesktop.systemd1", path,
                                             "org.freedesktop.systemd1.Unit", property, &cause, &value);
     *matches = g_strcmp0(value, wanted) == 0;
-    return result >= 0 || fail_bus(error, result, &cause);
+    return result >= 0 || mca_bus_fail(error, result, &cause);
 }
 
 static gboolean
@@ -116,8 +88,8 @@ run_action(sd_bus *bus, const McaAction *action, GError **error)
 {
     if (action->type == MCA_ACTION_DAEMON_RELOAD) {
         g_auto(sd_bus_error) cause = SD_BUS_ERROR_NULL;
-        int result = sd_bus_call_method(bus, MANAGER, "Reload", &cause, NULL, NULL);
-        return result >= 0 || fail_bus(error, result, &cause);
+        int result = sd_bus_call_method(bus, MCA_BUS_MANAGER, "Reload", &cause, NULL, NULL);
+        return result >= 0 || mca_bus_fail(error, result, &cause);
     }
 
     /* A restart also starts: the unit that updates the CA trust runs once and is then inactive. */
@@ -137,7 +109,7 @@ mca_systemd_run_actions(const GPtrArray *actions, GError **error)
     MCA_FOREACH (const McaAction, action, actions) {
         if (action->type == MCA_ACTION_DRAIN || action->type == MCA_ACTION_REBOOT || sd_booted() <= 0)
             continue;
-        if ((bus == NULL && (bus = connect_bus(error)) == NULL) || !run_action(bus, action, error)) {
+        if ((bus == NULL && (bus = mca_bus_open_system(error)) == NULL) || !run_action(bus, action, error)) {
             mca_prefix_error(error, "%s of %s, for %s", mca_action_names[action->type],
                              action->service != NULL ? action->service : "systemd", action->cause);
             return mca_classify_error(error, MCA_ERROR_SERVICE_ACTION_FAILED);
@@ -149,7 +121,7 @@ mca_systemd_run_actions(const GPtrArray *actions, GError **error)
 gboolean
 mca_systemd_start(const char *unit, GError **error)
 {
-    g_autoptr(sd_bus) bus = connect_bus(error);
+    g_autoptr(sd_bus) bus = mca_bus_open_system(error);
     return (bus != NULL && run_job(bus, "StartUnit", unit, error)) ||
            mca_prefix_error(error, "starting %s", unit);
 }
@@ -158,16 +130,16 @@ gboolean
 mca_systemd_reboot(GError **error)
 {
     g_auto(sd_bus_error) cause = SD_BUS_ERROR_NULL;
-    g_autoptr(sd_bus) bus = connect_bus(error);
+    g_autoptr(sd_bus) bus = mca_bus_open_system(error);
     if (bus == NULL)
         return FALSE;
 
     /* logind lets the kubelet's delay lock stop the pods first. A host may lack it. */
     if (sd_bus_call_method(bus, LOGIND, "Reboot", NULL, NULL, "b", FALSE) >= 0)
         return TRUE;
-    int result = sd_bus_call_method(bus, MANAGER, "StartUnit", &cause, NULL, "ss", "reboot.target",
+    int result = sd_bus_call_method(bus, MCA_BUS_MANAGER, "StartUnit", &cause, NULL, "ss", "reboot.target",
                                     "replace-irreversibly");
-    return result >= 0 || fail_bus(error, result, &cause);
+    return result >= 0 || mca_bus_fail(error, result, &cause);
 }
 
 gboolean

@@ -1,6 +1,8 @@
 #include "daemon/source/source.h"
+#include "daemon/host/locate.h"
 
 #include "common/limits.h"
+#include "common/paths.h"
 #include "daemon/kube/streams.h"
 #include "daemon/source/discovery.h"
 #include "daemon/source/scan.h"
@@ -10,6 +12,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define DEFAULT_HEALTH_TIMEOUT_S 600
 
 gboolean
 mca_source_is_cluster(const McaSource *source)
@@ -147,31 +151,11 @@ mca_source_watch_manifests(const McaSource *source, McaWatch *watch, GError **er
     return TRUE;
 }
 
-/* Where this process finds a path of the managed host. */
-static char *
-locate(McaHost *host, const char *path, GError **error)
-{
-    if (host->root == NULL)
-        return g_strdup(path);
-
-    const char *name;
-    g_autofree char *resolved = mca_tree_resolve(&host->disk->tree, path, MCA_RESOLVE_TRUSTING, error);
-    if (resolved == NULL)
-        return NULL;
-    g_auto(McaFd) parent = mca_disk_open_parent(host->disk, resolved, &name);
-    if (parent < 0)
-        return mca_null(mca_fail_errno(error, "opening %s", path));
-
-    g_autofree char *by_descriptor = g_strdup_printf("/proc/self/fd/%d", parent);
-    g_autofree char *directory = g_file_read_link(by_descriptor, error);
-    return directory != NULL ? g_build_filename(directory, name, NULL) : NULL;
-}
-
 static char *
 locate_kubeconfig(const McaSource *source, GError **error)
 {
     return source->kubeconfig != NULL ? g_strdup(source->kubeconfig)
-                                      : locate(source->host, source->settings->kubeconfig, error);
+                                      : mca_host_locate(source->host, source->settings->kubeconfig, error);
 }
 
 McaManifests *
@@ -191,6 +175,31 @@ mca_source_load_cluster_streams(const McaSource *source, McaFindings *findings)
     return manifests;
 }
 
+/* The default is the kubelet's own. */
+static char *
+get_node_name(const McaSource *source)
+{
+    if (source->settings->node_name != NULL || source->host->root != NULL)
+        return g_strdup(source->settings->node_name);
+    return g_ascii_strdown(g_get_host_name(), -1);
+}
+
+McaEngineOptions
+mca_source_get_options(const McaSource *source)
+{
+    const McaSettings *settings = source->settings;
+    McaHealthOptions health = {.timeout_s = settings->health_timeout_s,
+                               .units = (const char *const *)settings->health_units,
+                               .rollback_on_lost_api = settings->rollback_on_lost_api};
+
+    /* Under --root nothing is starting up, so there is nothing to wait for. */
+    if (health.timeout_s == 0 && source->host->root == NULL)
+        health.timeout_s = DEFAULT_HEALTH_TIMEOUT_S;
+    if (mca_source_is_cluster(source) && (health.node_name = get_node_name(source)) != NULL)
+        health.kubeconfig = locate_kubeconfig(source, NULL);
+    return (McaEngineOptions){.health = health, .reboot = settings->reboot};
+}
+
 McaCluster *
 mca_source_connect(const McaSource *source, McaClusterFunc func, gpointer data, GError **error)
 {
@@ -198,21 +207,44 @@ mca_source_connect(const McaSource *source, McaClusterFunc func, gpointer data, 
     if (kubeconfig == NULL)
         return NULL;
 
-    /* The kubelet's own default. */
-    g_autofree char *host_name = g_ascii_strdown(g_get_host_name(), -1);
-    const char *node_name = source->settings->node_name;
-    if (node_name == NULL && source->host->root != NULL)
+    g_autofree char *node_name = get_node_name(source);
+    if (node_name == NULL)
         return mca_null(mca_fail(error, MCA_ERROR_INVALID_SETTINGS,
                                  "under --root this machine's name is not the Node's; pass --node-name"));
-    return mca_cluster_new(kubeconfig, node_name != NULL ? node_name : host_name, func, data, error);
+    return mca_cluster_new(kubeconfig, node_name, func, data, error);
+}
+
+/* The config that the host has needs no copy in the cluster. */
+static McaConfig *
+read_from_disk(const McaSource *source, const char *name)
+{
+    g_autoptr(McaFindings) findings = mca_findings_new();
+    g_autoptr(McaInode) file =
+        mca_tree_follow(&source->host->disk->tree, MCA_CURRENT_CONFIG, MCA_LOOKUP_CONTENTS, NULL);
+    g_autoptr(McaConfig) config = file != NULL && file->contents != NULL
+                                      ? mca_config_parse(file->contents, MCA_CURRENT_CONFIG, findings)
+                                      : NULL;
+
+    return config != NULL && !config->faulty && g_strcmp0(config->name, name) == 0 ? g_steal_pointer(&config)
+                                                                                   : NULL;
 }
 
 McaRequest *
-mca_source_read_cluster_target(const McaClusterTarget *target)
+mca_source_read_cluster_target(const McaSource *source, const McaClusterTarget *target)
 {
     McaRequest *request = mca_request_new();
     request->name = g_strdup(target->name);
 
+    McaConfig *kept = g_error_matches(target->error, MCA_ERROR, MCA_ERROR_CONFIG_NOT_FOUND)
+                          ? read_from_disk(source, target->name)
+                          : NULL;
+    if (kept != NULL) {
+        mca_findings_warn(request->findings,
+                          "the cluster has no MachineConfig %s, so the host's own copy is used",
+                          target->name);
+        mca_request_take_config(request, kept, target->image);
+        return request;
+    }
     if (target->error != NULL) {
         mca_findings_add_error(request->findings, target->error);
         return request;
@@ -238,7 +270,7 @@ ask_cluster(const McaSource *source)
     while (cluster != NULL && !mca_cluster_is_synced(cluster) && mca_cluster_get_error(cluster) == NULL)
         g_main_context_iteration(NULL, TRUE);
     if (cluster != NULL && mca_cluster_get_target(cluster) != NULL)
-        return mca_source_read_cluster_target(mca_cluster_get_target(cluster));
+        return mca_source_read_cluster_target(source, mca_cluster_get_target(cluster));
 
     McaRequest *request = mca_request_new();
     const GError *cause = cluster != NULL ? mca_cluster_get_error(cluster) : error;
@@ -267,7 +299,7 @@ count_file(McaTree *tree, const char *shown, const char *resolved, gpointer coun
 static gboolean
 is_same_file(McaHost *host, const char *on_host, const char *option)
 {
-    g_autofree char *own = locate(host, on_host, NULL);
+    g_autofree char *own = mca_host_locate(host, on_host, NULL);
     struct stat a, b;
     return own != NULL && stat(own, &a) == 0 && stat(option, &b) == 0 && a.st_dev == b.st_dev &&
            a.st_ino == b.st_ino;

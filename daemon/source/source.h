@@ -38,8 +38,11 @@ gboolean mca_source_watch_manifests(const McaSource *source, McaWatch *watch, GE
 
 McaCluster *mca_source_connect(const McaSource *source, McaClusterFunc func, gpointer data, GError **error);
 
+/* The options for a pass that follow from the settings and the source. */
+McaEngineOptions mca_source_get_options(const McaSource *source);
+
 /* What the Node's annotations ask for. */
-McaRequest *mca_source_read_cluster_target(const McaClusterTarget *target);
+McaRequest *mca_source_read_cluster_target(const McaSource *source, const McaClusterTarget *target);
 
 /* Fails if an option names a source on a host whose own is set up, which would undo the work at its next
  * pass. */

@@ -10,15 +10,20 @@
 #define NAME_EVENTS (IN_CREATE | IN_DELETE | IN_MOVE | IN_MASK_ADD | IN_ONLYDIR)
 #define CONTENT_EVENTS (IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB)
 #define READ_BYTES 4096
+#define MAX_DISMISSED_READS 4096 /* more than the kernel's queue holds */
 
 struct McaWatch {
     int fd;
     guint source;
     guint quiet_ms;
+    guint patience_ms;
     guint timer;
+    gint64 first_change_us; /* while the timer runs */
     McaWatchFunc func;
     gpointer data;
-    GHashTable *interests; /* "DESCRIPTOR/NAME", or "DESCRIPTOR/" for any name that is not hidden */
+    GHashTable *interests;   /* "DESCRIPTOR/NAME", or "DESCRIPTOR/" for any name that is not hidden */
+    GHashTable *descriptors; /* those of the interests */
+    GHashTable *directories; /* "DISK EVENTS PATH" to its descriptor, so that each is opened once */
 };
 
 /* A tree that answers from a disk, and first puts a watch on whatever it is asked about. */
@@ -29,19 +34,42 @@ typedef struct {
     GError *error;
 } Watcher;
 
+/* Returns 0 if there is no such directory. */
+static int
+watch_directory(Watcher *watcher, const char *directory, guint32 events)
+{
+    g_autofree char *key = g_strdup_printf("%p %x %s", (void *)watcher->disk, events, directory);
+    int descriptor = GPOINTER_TO_INT(g_hash_table_lookup(watcher->watch->directories, key));
+    g_auto(McaFd) fd = descriptor == 0 ? mca_disk_open_directory(watcher->disk, directory) : -1;
+    if (fd < 0)
+        return descriptor;
+
+    g_autofree char *by_descriptor = g_strdup_printf("/proc/self/fd/%d", fd);
+    descriptor = inotify_add_watch(watcher->watch->fd, by_descriptor, events);
+    if (descriptor > 0)
+        g_hash_table_insert(watcher->watch->directories, g_steal_pointer(&key), GINT_TO_POINTER(descriptor));
+    else if (watcher->error == NULL)
+        mca_fail_errno(&watcher->error, "watching %s (is fs.inotify.max_user_watches too low?)", directory);
+    return MAX(descriptor, 0);
+}
+
 static void
 take_interest(Watcher *watcher, const char *directory, const char *name, guint32 events)
 {
-    g_auto(McaFd) fd = mca_disk_open_directory(watcher->disk, directory);
-    if (fd < 0)
+    int descriptor = watch_directory(watcher, directory, events);
+    if (descriptor == 0)
         return;
+    g_hash_table_add(watcher->watch->interests, g_strdup_printf("%d/%s", descriptor, name));
+    g_hash_table_add(watcher->watch->descriptors, GINT_TO_POINTER(descriptor));
+}
 
-    g_autofree char *by_descriptor = g_strdup_printf("/proc/self/fd/%d", fd);
-    int descriptor = inotify_add_watch(watcher->watch->fd, by_descriptor, events);
-    if (descriptor >= 0)
-        g_hash_table_add(watcher->watch->interests, g_strdup_printf("%d/%s", descriptor, name));
-    else if (watcher->error == NULL)
-        mca_fail_errno(&watcher->error, "watching %s (is fs.inotify.max_user_watches too low?)", directory);
+static gboolean
+finish(Watcher *watcher, GError **error)
+{
+    if (watcher->error == NULL)
+        return TRUE;
+    g_propagate_error(error, watcher->error);
+    return FALSE;
 }
 
 static McaInode *
@@ -77,10 +105,46 @@ mca_watch_add(McaWatch *watch, McaDisk *disk, const char *path, GError **error)
 
     /* What stops the scan stops the read too, which reports it. */
     mca_scan(&watcher.tree, path, path, NULL, NULL, NULL);
-    if (watcher.error == NULL)
-        return TRUE;
-    g_propagate_error(error, watcher.error);
-    return FALSE;
+    return finish(&watcher, error);
+}
+
+/* From the top down, so that a directory which is renamed meanwhile is seen either way. */
+static void
+follow_path(Watcher *watcher, const char *path, guint32 events)
+{
+    if (g_str_equal(path, "/"))
+        return;
+
+    g_autofree char *parent = g_path_get_dirname(path);
+    follow_path(watcher, parent, NAME_EVENTS);
+    take_interest(watcher, parent, strrchr(path, '/') + 1, events);
+}
+
+gboolean
+mca_watch_add_inode(McaWatch *watch, McaDisk *disk, const char *path, GError **error)
+{
+    Watcher watcher = {.watch = watch, .disk = disk};
+    follow_path(&watcher, path, NAME_EVENTS | CONTENT_EVENTS);
+    return finish(&watcher, error);
+}
+
+gboolean
+mca_watch_add_names(McaWatch *watch, McaDisk *disk, const char *path, GError **error)
+{
+    Watcher watcher = {.watch = watch, .disk = disk};
+    follow_path(&watcher, path, NAME_EVENTS);
+    take_interest(&watcher, path, "", NAME_EVENTS);
+    return finish(&watcher, error);
+}
+
+void
+mca_watch_dismiss(McaWatch *watch)
+{
+    char buffer[READ_BYTES];
+
+    for (guint i = 0; i < MAX_DISMISSED_READS && read(watch->fd, buffer, sizeof buffer) > 0;)
+        i++;
+    g_clear_handle_id(&watch->timer, g_source_remove);
 }
 
 void
@@ -89,6 +153,8 @@ mca_watch_clear(McaWatch *watch)
     /* The kernel's watches stay, so that no event falls between two sets. A stale one goes at its next event.
      */
     g_hash_table_remove_all(watch->interests);
+    g_hash_table_remove_all(watch->descriptors);
+    g_hash_table_remove_all(watch->directories);
 }
 
 static gboolean
@@ -105,13 +171,8 @@ is_interesting(McaWatch *watch, const struct inotify_event *event)
         (event->name[0] != '.' && g_hash_table_contains(watch->interests, directory)))
         return TRUE;
 
-    GHashTableIter iter;
-    gpointer interest;
-    g_hash_table_iter_init(&iter, watch->interests);
-    while (g_hash_table_iter_next(&iter, &interest, NULL))
-        if (g_str_has_prefix(interest, directory))
-            return FALSE;
-    inotify_rm_watch(watch->fd, event->wd);
+    if (!g_hash_table_contains(watch->descriptors, GINT_TO_POINTER(event->wd)))
+        inotify_rm_watch(watch->fd, event->wd);
     return FALSE;
 }
 
@@ -122,6 +183,20 @@ on_quiet(gpointer data)
     watch->timer = 0;
     watch->func(watch->data);
     return G_SOURCE_REMOVE;
+}
+
+static void
+put_off(McaWatch *watch)
+{
+    gint64 now = g_get_monotonic_time();
+
+    if (watch->timer == 0)
+        watch->first_change_us = now;
+    else if (watch->patience_ms > 0 &&
+             now - watch->first_change_us > watch->patience_ms * G_TIME_SPAN_MILLISECOND)
+        return;
+    g_clear_handle_id(&watch->timer, g_source_remove);
+    watch->timer = g_timeout_add(watch->quiet_ms, on_quiet, watch);
 }
 
 static gboolean
@@ -137,10 +212,8 @@ on_events(int fd, GIOCondition condition, gpointer data)
         changed |= is_interesting(watch, event);
         at += sizeof *event + event->len;
     }
-    if (changed) {
-        g_clear_handle_id(&watch->timer, g_source_remove);
-        watch->timer = g_timeout_add(watch->quiet_ms, on_quiet, watch);
-    }
+    if (changed)
+        put_off(watch);
     return G_SOURCE_CONTINUE;
 }
 
@@ -151,7 +224,7 @@ mca_watch_is_settling(const McaWatch *watch)
 }
 
 McaWatch *
-mca_watch_new(guint quiet_ms, McaWatchFunc func, gpointer data, GError **error)
+mca_watch_new(guint quiet_ms, guint patience_ms, McaWatchFunc func, gpointer data, GError **error)
 {
     int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (fd < 0)
@@ -159,13 +232,17 @@ mca_watch_new(guint quiet_ms, McaWatchFunc func, gpointer data, GError **error)
             mca_fail_errno(error, "starting inotify (is fs.inotify.max_user_instances too low?)"));
 
     McaWatch *watch = g_new(McaWatch, 1);
-    *watch = (McaWatch){fd,
-                        g_unix_fd_add(fd, G_IO_IN, on_events, watch),
-                        quiet_ms,
-                        0,
-                        func,
-                        data,
-                        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+    *watch = (McaWatch){
+        .fd = fd,
+        .source = g_unix_fd_add(fd, G_IO_IN, on_events, watch),
+        .quiet_ms = quiet_ms,
+        .patience_ms = patience_ms,
+        .func = func,
+        .data = data,
+        .interests = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .descriptors = g_hash_table_new(NULL, NULL),
+        .directories = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+    };
     return watch;
 }
 
@@ -176,5 +253,7 @@ mca_watch_free(McaWatch *watch)
     g_source_remove(watch->source);
     mca_fd_close(watch->fd);
     g_hash_table_unref(watch->interests);
+    g_hash_table_unref(watch->descriptors);
+    g_hash_table_unref(watch->directories);
     g_free(watch);
 }

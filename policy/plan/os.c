@@ -45,7 +45,10 @@ compare_contents(GPtrArray *changes, const McaOsSpec *booted, const McaOsSpec *w
     const char *const *has = (const char *const *)booted->extensions;
     const char *const *wants = (const char *const *)wanted->extensions;
 
-    if (new_image && mca_image_ref_same(booted->image, wanted->image))
+    if (wanted->image == NULL && wanted->deployment != NULL && booted->image != NULL)
+        mca_changes_add(changes, MCA_KIND_IMAGE, MCA_VERB_REMOVE, booted->image,
+                        "the OS from before comes back");
+    else if (new_image && mca_image_ref_same(booted->image, wanted->image))
         mca_changes_add(changes, MCA_KIND_IMAGE, MCA_VERB_CHANGE, wanted->image, wanted->image_digest);
     else if (new_image)
         note_transition(changes, MCA_KIND_IMAGE, wanted->image,
@@ -118,6 +121,30 @@ do_without_backend(McaDraft *draft, const McaOsSpec *wanted)
     draft->new->kargs = g_strdupv(draft->old->kargs);
 }
 
+/* A config that names no image stays on the booted stream, with its extensions; or goes back to the one that
+ * it had. */
+static void
+fill_in_images(const McaDraft *draft, McaOsSpec *wanted)
+{
+    const McaOsSpec *way_back = draft->target->way_back;
+    const McaOsSpec *base = way_back != NULL ? way_back : draft->facts->booted;
+
+    mca_string_set(&wanted->deployment, way_back != NULL ? way_back->deployment : NULL);
+    if (wanted->image != NULL)
+        return;
+    if (wanted->extensions_image == NULL) {
+        mca_string_set(&wanted->extensions_image, base->extensions_image);
+        mca_string_set(&wanted->extensions_digest, base->extensions_digest);
+        mca_string_set(&wanted->stream, base->stream);
+    }
+
+    /* Given none, the back end goes by the image that is really booted. */
+    if (way_back != NULL || draft->facts->live_image != NULL) {
+        mca_string_set(&wanted->image, base->image);
+        mca_string_set(&wanted->image_digest, base->image_digest);
+    }
+}
+
 void
 mca_draft_plan_os(McaDraft *draft)
 {
@@ -139,19 +166,7 @@ mca_draft_plan_os(McaDraft *draft)
     check_reference(draft, wanted->extensions_image, config->extensions_image_where,
                     "baseOSExtensionsContainerImage");
 
-    /* A config that names no image stays on the booted stream, with its extensions. */
-    if (wanted->image == NULL && wanted->extensions_image == NULL) {
-        mca_string_set(&wanted->extensions_image, booted->extensions_image);
-        mca_string_set(&wanted->extensions_digest, booted->extensions_digest);
-        mca_string_set(&wanted->stream, booted->stream);
-    }
-
-    /* The back end would go by the image that is really booted. */
-    if (wanted->image == NULL && draft->facts->live_image != NULL) {
-        mca_string_set(&wanted->image, booted->image);
-        mca_string_set(&wanted->image_digest, booted->image_digest);
-    }
-
+    fill_in_images(draft, wanted);
     compare_contents(draft->plan->changes, booted, wanted);
     compare_kargs(draft, booted, wanted);
     draft->plan->os = g_steal_pointer(&wanted);

@@ -20,6 +20,7 @@ mca_target_free(McaTarget *target)
 {
     mca_config_free(target->config);
     g_free(target->layered_image);
+    g_clear_pointer(&target->way_back, mca_os_spec_free);
     g_free(target->image_digest);
     g_free(target->extensions_digest);
     g_free(target);

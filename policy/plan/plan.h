@@ -14,6 +14,7 @@ typedef struct {
     char *layered_image; /* stands in for the config's image, extensions and kernel; or NULL */
     char *image_digest;  /* for each image that is named by a tag, where that leads; or NULL */
     char *extensions_digest;
+    McaOsSpec *way_back; /* for a rollback, the OS that the host then had; or NULL */
 } McaTarget;
 
 /* Whether a path can be written. */

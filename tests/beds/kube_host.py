@@ -46,15 +46,15 @@ class Host:
         """How often the agent has tried to write the Node."""
         return sum(verb not in ("get", "list", "watch") for verb in self.cluster.agent_requests(self.name))
 
-    def _options(self) -> list[str | Path]:
+    def options(self) -> list[str | Path]:
         return ["--os-backend", self.backend, "--kubeconfig", self.kubeconfig, "--node-name", self.name]
 
     def once(self, *args: str, expect: int = 0) -> Result:
-        return self.agent.run("--once", "--json", *self._options(), *args, expect=expect)
+        return self.agent.run("--once", "--json", *self.options(), *args, expect=expect)
 
     @contextmanager
     def service(self) -> Iterator[Daemon]:
-        with self.agent.service(*self._options()) as daemon:
+        with self.agent.service(*self.options()) as daemon:
             yield daemon
 
     def settle_on(self, config: str, image: str | None = None) -> None:

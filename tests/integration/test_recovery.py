@@ -12,6 +12,9 @@ from beds.images import push_tiny_stream
 from beds.parts import need
 from beds.process import run
 
+STATE, SPARE_STATE = "var/lib/mcagent/state.json", "var/lib/mcagent/state.spare.json"
+LEDGER = "etc/machine-config-daemon/mcagent-ledger.json"
+NEWER = '{"format": 2, "phase": "idle"}'
 UNIT = "[Service]\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target\n"
 
 OLD = machine_config(
@@ -190,16 +193,27 @@ def test_a_second_writer_is_kept_out(agent, tree, old_and_new):
     assert snapshot(tree) == before
 
 
-@pytest.mark.parametrize("path", ["var/lib/mcagent/state.json",
-                                  "etc/machine-config-daemon/mcagent-ledger.json"])
-@pytest.mark.parametrize("text", ["{", '{"format": 2, "phase": "idle"}'])
-def test_state_that_cannot_be_read_stops_the_update_and_names_the_file(agent, tree, old_and_new, path, text):
+@pytest.mark.parametrize("text", ["", "{", "\0" * 100, "[]"])
+def test_a_damaged_state_is_recovered_from_its_spare_even_in_mid_update(agent, tree, old_and_new, text):
+    new, _, new_files = old_and_new
+    agent.apply(new, "--no-reboot")
+    (tree / STATE).write_text(text)
+    assert agent.status()["phase"] == "activate"
+
+    result = agent.apply(new)
+    assert result.json["state"] == "Done" and "is damaged" in result.stderr
+    assert visible(tree) == new_files and agent.run("status").stderr == ""
+
+
+@pytest.mark.parametrize("paths, text", [([STATE], NEWER), ([STATE, SPARE_STATE], "{"), ([LEDGER], NEWER),
+                                         ([LEDGER], "{")])
+def test_state_that_cannot_be_read_stops_the_update_and_names_the_file(agent, tree, old_and_new, paths, text):
     new, _, _ = old_and_new
-    (tree / path).write_text(text)
+    write_files(tree, dict.fromkeys(paths, text))
     before = snapshot(tree)
     result = agent.apply(new, expect=1)
     assert result.codes == ["StateUnreadable"]
-    assert f"/{path}" in result.json["problems"][0]["message"]
+    assert f"/{paths[0]}" in result.json["problems"][0]["message"]
     assert snapshot(tree) == before
 
 

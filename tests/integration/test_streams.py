@@ -64,7 +64,6 @@ def test_status_keeps_the_old_stream_until_the_switch_is_verified(sysroot, nine,
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(strict=True, reason="only the pass that stages takes the desired stream from the label")
 def test_status_keeps_naming_the_target_stream_that_only_a_label_gives(sysroot, nine, ten):
     """As with a cluster's rendered configs."""
     agent = Agent(sysroot.path)
@@ -112,10 +111,9 @@ def test_a_pin_holds_through_a_new_release_and_status_keeps_telling_of_it(sysroo
             assert warning in agent.run("status").stdout
 
     agent.apply(source_of(agent, CONFIG, image_stream(stream)))
-    assert (agent.status()["current"]["image"], agent.status()["warnings"]) == (stream.image, [])
+    assert agent.status()["current"]["image"] == stream.image and "pins" not in str(agent.status())
 
 
-@pytest.mark.xfail(strict=True, reason="an apply that has nothing to change does not store its warnings")
 def test_status_tells_of_the_new_release_although_a_pin_leaves_nothing_to_change(agent, registry, nine, ten):
     pin = machine_config("90-forgotten", **ten.spec)
     for stream in nine, push_named_stream(registry, "rhel-9", "9.1"):
