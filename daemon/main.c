@@ -102,7 +102,7 @@ parse_options(Options *options, char **argv, GError **error)
         {"root", 0, 0, G_OPTION_ARG_FILENAME, &options->root,
          "Act on a tree or an ostree sysroot, not on the running system", "DIR"},
         {"os-backend", 0, 0, G_OPTION_ARG_STRING, &options->backend,
-         "auto, ostree, or none to leave the OS alone", "NAME"},
+         "auto, rpm-ostree, ostree, or none to leave the OS alone", "NAME"},
         {"no-reboot", 0, 0, G_OPTION_ARG_NONE, &options->no_reboot, "Stop when only the reboot is left"},
         {"no-drain", 0, 0, G_OPTION_ARG_NONE, &flags->no_drain, "Roll back without asking for a drain"},
         {"diff", 0, 0, G_OPTION_ARG_NONE, &flags->diff, "Show how text files change, except secrets"},

@@ -91,6 +91,18 @@ knows_warnings(const McaState *state, const McaFindings *findings)
     return TRUE;
 }
 
+/* A failure does not hold up what needs no deployment. One that does will be refused for the same reason. */
+static void
+register_driver(McaPass *pass, McaFindings *findings)
+{
+    g_autoptr(GError) error = NULL;
+    McaOs *os = pass->host->os;
+
+    if (pass->options.supervised && os != NULL && os->class->register_driver != NULL &&
+        !os->class->register_driver(os, &error))
+        mca_findings_warn(findings, "the agent is not the host's update driver: %s", error->message);
+}
+
 gboolean
 mca_phase_plan(McaPass *pass)
 {
@@ -113,6 +125,7 @@ mca_phase_plan(McaPass *pass)
     note_live_boot(pass, os);
     g_autoptr(McaPlan) plan = mca_planning_plan_first(
         pass->host, os, request->target, pass->options.look_up_tags || mca_pass_is_superseded(pass), state);
+    register_driver(pass, plan->findings);
     g_free(pass->target_key);
     pass->target_key = mca_planning_get_target_key(request->target);
     if (!mca_plan_is_empty(plan)) {
@@ -215,6 +228,13 @@ stage(McaPass *pass, McaFindings *findings)
     }
     if (state->desired.stream == NULL)
         mca_string_set(&state->desired.stream, status->staged->spec->stream);
+
+    if (pass->plan->os->deployment != NULL && pass->plan->os->image == NULL &&
+        status->staged->spec->image != NULL)
+        return mca_findings_refuse(
+            findings, MCA_ERROR_ROLLBACK_UNAVAILABLE,
+            "the OS from before came from no image, and its deployment is gone or cannot be "
+            "staged again; name an image in the config");
 
     McaTree *image = os->class->open_image(os, state->deployment, &error);
     if (image == NULL)

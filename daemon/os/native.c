@@ -11,6 +11,16 @@ read_build(const McaDeployments *deployments, OstreeDeployment *deployment, GErr
     return mca_origin_read(deployment, error);
 }
 
+/* The build whose commits may serve for @spec: the booted one, unless @spec names another that is still
+ * there. */
+static McaBuild *
+read_starting_point(const McaDeployments *deployments, const McaOsSpec *spec, GError **error)
+{
+    OstreeDeployment *named =
+        spec->deployment != NULL ? mca_deployments_find(deployments, spec->deployment, NULL) : NULL;
+    return mca_origin_read(named != NULL ? named : deployments->booted, error);
+}
+
 /* Fails either with @error set, or with the problems in @findings. */
 static McaTree *
 preview(McaOs *os, const McaOsSpec *spec, McaTree *host, McaFindings *findings, GError **error)
@@ -18,7 +28,7 @@ preview(McaOs *os, const McaOsSpec *spec, McaTree *host, McaFindings *findings, 
     g_autoptr(McaDeployments) deployments = mca_libostree_look(os, error);
     if (deployments == NULL)
         return NULL;
-    g_autoptr(McaBuild) booted = mca_origin_read(deployments->booted, error);
+    g_autoptr(McaBuild) booted = read_starting_point(deployments, spec, error);
     if (booted == NULL)
         return NULL;
     g_autoptr(McaBuild) build = mca_compose_reuse(booted, spec);
@@ -55,7 +65,7 @@ build_commit(McaOs *os, const McaOsSpec *spec, McaTree *host, McaFindings *findi
     g_autoptr(McaDeployments) deployments = mca_libostree_lock(os, error);
     if (deployments == NULL || !mca_libostree_clear_stage(deployments, error))
         return NULL;
-    g_autoptr(McaBuild) booted = mca_origin_read(deployments->booted, error);
+    g_autoptr(McaBuild) booted = read_starting_point(deployments, spec, error);
     if (booted == NULL)
         return NULL;
     g_autoptr(McaStore) store = mca_store_new(ostree_sysroot_repo(deployments->sysroot));

@@ -328,6 +328,21 @@ def test_another_update_driver_is_respected_while_it_is_active(host):
     assert host.state["driver"]["driver-name"] == "mcagent"
 
 
+def test_the_service_registers_as_the_driver_with_nothing_to_stage(host):
+    with host.agent.service("--from", host.source()) as service:
+        service.wait_for(lambda: "Done" in service.log(), "its first pass")
+    assert (host.state["driver"]["driver-name"], host.verbs) == ("mcagent", [])
+
+
+def test_rollback_rebases_to_the_image_from_before_and_refuses_an_os_that_had_none(host, registry):
+    images = [push_image(registry, "os", [layer(el_tree(version))], labels={"ostree.bootable": "1"})
+              for version in ("9", "10")]
+    host.apply(osImageURL=images[0])
+    assert host.agent.run("rollback", "--json", expect=1).codes == ["RollbackUnavailable"]
+    host.apply(osImageURL=images[1])
+    assert host.agent.run("rollback", "--json").json["current"]["image"] == images[0]
+
+
 def test_the_back_end_can_be_insisted_on_and_names_a_missing_program(sysroot, manifests, monkeypatch):
     source = write_manifests(manifests / "os.yaml", machine_config("50-os", kernelArguments=["quiet"]))
     monkeypatch.setenv("PATH", str(manifests))

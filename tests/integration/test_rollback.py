@@ -91,7 +91,7 @@ def test_the_service_makes_the_rollback_and_stays_there_until_the_source_changes
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("previous", ["by digest", "by tag"])
+@pytest.mark.parametrize("previous", ["by digest", "by tag", "no image"])
 def test_the_os_goes_back_with_no_registry_and_keeps_the_admins_later_edits(sysroot, registry, manifests, previous):
     host = OsHost(sysroot, manifests)
     first = {"extensions": ["usbguard"], **push_tiny_stream(registry, "1", ["usbguard"]).spec}
