@@ -10,9 +10,11 @@
 #include <fcntl.h>
 #include <linux/limits.h>
 #include <linux/magic.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -25,28 +27,46 @@ mca_disk_errno_is_absent(void)
     return errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == ENAMETOOLONG;
 }
 
+static int
+walk_down(int top, const char *path)
+{
+    g_auto(GStrv) names = g_strsplit(path, "/", -1);
+    g_auto(McaFd) fd = fcntl(top, F_DUPFD_CLOEXEC, 3);
+
+    for (GStrv name = names; fd >= 0 && *name != NULL; name++) {
+        g_auto(McaFd) above = fd;
+        fd = openat(above, *name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    }
+    return mca_fd_steal(&fd);
+}
+
+/* In one call where the kernel, and a container's filter, allow it. */
+static int
+open_below(int top, const char *path)
+{
+    struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
+                           .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH};
+    int fd = (int)syscall(SYS_openat2, top, path, &how, sizeof how);
+    return fd < 0 && (errno == ENOSYS || errno == EPERM) ? walk_down(top, path) : fd;
+}
+
 int
 mca_disk_open_parent(McaDisk *disk, const char *path, const char **name)
 {
     gboolean in_var = disk->var_fd >= 0 && mca_path_is_within(path, "/var");
-    g_auto(McaFd) fd = fcntl(in_var ? disk->var_fd : disk->root_fd, F_DUPFD_CLOEXEC, 3);
     const char *rest = path + (in_var ? strlen("/var") : 0);
+    rest += *rest == '/';
+
+    const char *slash = strrchr(rest, '/');
+    g_autofree char *directory = slash != NULL ? g_strndup(rest, slash - rest) : g_strdup(".");
+    *name = slash != NULL ? slash + 1 : *rest != '\0' ? rest : ".";
 
     /* Paths are resolved by now, so this one is from a damaged record. */
     if (strstr(path, "/../") != NULL || g_str_has_suffix(path, "/..")) {
-        *name = ".";
         errno = EINVAL;
         return -1;
     }
-
-    rest += *rest == '/';
-    for (const char *slash; fd >= 0 && (slash = strchr(rest, '/')) != NULL; rest = slash + 1) {
-        g_autofree char *component = g_strndup(rest, slash - rest);
-        g_auto(McaFd) above = fd;
-        fd = openat(above, component, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    }
-    *name = *rest != '\0' ? rest : ".";
-    return mca_fd_steal(&fd);
+    return open_below(in_var ? disk->var_fd : disk->root_fd, directory);
 }
 
 int
