@@ -6,18 +6,28 @@
 
 #include <sys/stat.h>
 
+/* A hard link of ours has to part from its target, even to become a file with the same bytes. */
 static gboolean
-is_in_place(McaDraft *draft, const McaInode *found, const McaInode *wanted)
+stays(McaDraft *draft, const char *path, const McaInode *found, const McaInode *wanted)
+{
+    const McaRecord *record = g_hash_table_lookup(draft->old->records, path);
+    gboolean hard_link = found->type == MCA_INODE_FILE && record != NULL && record->kind == MCA_KIND_LINK &&
+                         record->fingerprint == NULL;
+    return !hard_link && mca_inode_equal(found, wanted);
+}
+
+static gboolean
+is_in_place(McaDraft *draft, const char *path, const McaInode *found, const McaInode *wanted)
 {
     if (wanted->type != MCA_INODE_HARDLINK)
-        return mca_inode_equal(found, wanted);
+        return stays(draft, path, found, wanted);
 
     /* A target that is rewritten becomes another inode, which the link has to follow. */
     g_autoptr(McaInode) target =
         mca_draft_lookup(draft, draft->facts->tree, wanted->target, MCA_LOOKUP_CONTENTS);
     g_autoptr(McaInode) next = mca_draft_lookup(draft, draft->tree, wanted->target, MCA_LOOKUP_CONTENTS);
     return found->type == MCA_INODE_FILE && found->device == target->device &&
-           found->number == target->number && mca_inode_equal(target, next);
+           found->number == target->number && stays(draft, wanted->target, target, next);
 }
 
 /* The kinds of difference, never the contents. */
@@ -37,6 +47,8 @@ describe_difference(const McaInode *before, const McaInode *after)
     if (before->uid != after->uid || before->gid != after->gid)
         g_ptr_array_add(
             parts, g_strdup_printf("owner %u:%u -> %u:%u", before->uid, before->gid, after->uid, after->gid));
+    if (parts->len == 0)
+        return g_strdup("a hard link -> a file");
     g_ptr_array_add(parts, NULL);
     return g_strjoinv(", ", (GStrv)parts->pdata);
 }
@@ -124,7 +136,7 @@ mca_draft_compare(McaDraft *draft)
     MCA_FOREACH (const char, path, paths) {
         g_autoptr(McaInode) found = mca_draft_lookup(draft, draft->facts->tree, path, MCA_LOOKUP_CONTENTS);
         g_autoptr(McaInode) wanted = mca_draft_lookup(draft, draft->tree, path, MCA_LOOKUP_CONTENTS);
-        if (is_in_place(draft, found, wanted))
+        if (is_in_place(draft, path, found, wanted))
             continue;
 
         McaStep *step = mca_steps_add_path(draft->plan->steps, path, found, wanted);

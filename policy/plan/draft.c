@@ -109,14 +109,16 @@ add_claim(McaDraft *draft, const McaClaimant *by, const char *path, const char *
 }
 
 /* A directory that we made earlier keeps the mode and owner that it has by now, for they are not the
- * config's. */
+ * config's. But one that we made for a user's keys is not made like one for a file. @name tells those apart.
+ */
 static void
-make_directory(McaDraft *draft, const char *path, McaInode *model)
+make_directory(McaDraft *draft, const char *path, const char *name, McaInode *model)
 {
     const McaRecord *record = g_hash_table_lookup(draft->old->records, path);
     g_autoptr(McaInode) found = mca_draft_lookup(draft, draft->facts->tree, path, MCA_LOOKUP_METADATA);
     gboolean keep =
-        found->type == MCA_INODE_DIRECTORY && (record == NULL || record->kind != MCA_KIND_DIRECTORY);
+        found->type == MCA_INODE_DIRECTORY &&
+        (record == NULL || (record->kind != MCA_KIND_DIRECTORY && g_str_equal(record->name, name)));
 
     mca_overlay_set(draft->tree, path, keep ? found : model);
 }
@@ -137,11 +139,12 @@ make_parents(McaDraft *draft, const McaClaimant *by, const char *path, McaInode 
 
     g_autoptr(McaInode) inode = mca_draft_lookup(draft, draft->tree, parent, MCA_LOOKUP_METADATA);
     const McaRecord *record = g_hash_table_lookup(draft->old->records, parent);
+    const char *user = model != NULL && by != NULL ? by->name : NULL;
     if (inode->type == MCA_INODE_ABSENT)
-        make_directory(draft, parent, model != NULL ? model : plain);
+        make_directory(draft, parent, user != NULL ? user : parent, model != NULL ? model : plain);
     if (by != NULL &&
         (inode->type == MCA_INODE_ABSENT || (record != NULL && record->original != MCA_ORIGINAL_DIRECTORY)))
-        add_claim(draft, &(McaClaimant){MCA_KIND_PARENT, NULL, by->where}, parent, parent);
+        add_claim(draft, &(McaClaimant){MCA_KIND_PARENT, user, by->where}, parent, parent);
 }
 
 GPtrArray *

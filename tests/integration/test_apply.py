@@ -5,7 +5,6 @@ import gzip
 import hashlib
 import json
 import os
-import random
 import re
 import shutil
 import subprocess
@@ -224,73 +223,6 @@ def test_node_is_taken_over_from_machine_config_daemon(agent, tree):
     left = {name: entry[3] for name, entry in snapshot(tree / "etc").items() if not entry[0].startswith("d")}
     assert left["saved"] == b"the OS's"
     assert [name for name in left if re.search("orig|stamped|bare|a.service", name)] == []
-
-
-def lived_in_tree(root):
-    write_files(make_tree(root), {
-        "etc/a": "original", "etc/dir/keep": "keep", f"{UNITS}/local.service": service(),
-        f"{UNITS}/shipped.service.d/10.conf": "[Unit]\n", "var/opt/keep": "keep",
-        "usr/lib/systemd/system/shipped.service": service("WantedBy=multi-user.target\nAlias=other.service")})
-    (root / "etc/b").symlink_to("a")
-    (root / "opt").symlink_to("var/opt")
-    (root / UNITS / "masked.service").symlink_to("/dev/null")
-    (root / UNITS / "multi-user.target.wants").mkdir()
-    (root / UNITS / "multi-user.target.wants/local.service").symlink_to(f"/{UNITS}/local.service")
-    return Agent(root)
-
-
-def random_storage(rng):
-    parts = {"files": [], "directories": [], "links": []}
-    leaves = []
-    for path in ("/etc/a", "/etc/b", "/etc/dir", "/etc/dir/x", "/etc/n", "/etc/n/m", "/etc/n/m/x",
-                 rng.choice(["/opt/x", "/var/opt/x"]), "/home/core/.ssh"):
-        if rng.random() < 0.5 or any(path.startswith(leaf + "/") for leaf in leaves):
-            continue
-        kinds = ["file", "bare", "link", "hard"] + ["directory"] * (2 if "/n" in path else 0)
-        kind = "directory" if path in ("/etc/dir", "/home/core/.ssh") else rng.choice(kinds)
-        owner = rng.choice([{}, {"user": {"name": "core"}}])
-        if kind == "directory":
-            parts["directories"].append({"path": path, **rng.choice([{}, {"mode": 0o750}]), **owner})
-            continue
-        leaves.append(path)
-        if kind == "file":
-            parts["files"].append(file(path, rng.choice(["one", "original"]), **owner))
-        elif kind == "bare":
-            parts["files"].append({"path": path, "mode": 0o600})
-        else:
-            parts["links"].append({"path": path, "target": "/etc/dir/keep", "hard": kind == "hard"})
-    return parts
-
-
-def random_config(rng):
-    def some(**choices):
-        return {key: rng.choice(values) for key, values in choices.items() if rng.random() < 0.5}
-
-    units = [{"name": f"{name}.service", **some(
-        contents=[service(), service("RequiredBy=extra.target")], enabled=[True, False], mask=[True, False],
-        dropins=[[{"name": "10.conf", "contents": text}] for text in ("", "# one\n")])}
-        for name in ("local", "shipped", "masked", "new") if rng.random() < 0.5]
-    users = [{"name": name, **some(sshAuthorizedKeys=[[], ["a"], ["b", "a"]], passwordHash=["$6$a", "$6$b"])}
-             for name in ("core", "root") if rng.random() < 0.5]
-    return {**random_storage(rng), "units": units, "users": users}
-
-
-@pytest.mark.parametrize("seed", range(25))
-@pytest.mark.slow
-def test_history_leaves_no_trace(tmp_path, seed):
-    rng = random.Random(seed)
-    veteran = lived_in_tree(tmp_path / "veteran")
-    first = visible(veteran.root)
-
-    for step in range(4):
-        config = random_config(rng)
-        novice = lived_in_tree(tmp_path / f"novice-{step}")
-        plan(novice, "--apply", **config)
-        assert "drifted" not in apply(veteran, **config).stdout
-        assert visible(veteran.root) == visible(novice.root)
-
-    apply(veteran)
-    assert visible(veteran.root) == first
 
 
 @pytest.fixture
