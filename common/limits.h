@@ -36,7 +36,7 @@
 /* One plan. */
 #define MCA_MAX_CLAIMS 30000           /* paths, with the parents and links that the entries imply */
 #define MCA_MAX_USUAL_PATH_BYTES 160   /* of longer ones, there may be fewer in proportion */
-#define MCA_MAX_ENABLEMENT_STEPS 50000 /* units, drop-ins and names that [Install] sections lead to */
+#define MCA_MAX_ENABLEMENT_STEPS 20000 /* units, drop-ins and names that [Install] sections lead to */
 #define MCA_MAX_ENABLEMENT_BYTES (16 * MCA_MIB)
 #define MCA_MAX_ACCOUNTS_BYTES (4 * MCA_MIB) /* passwd, group or shadow */
 #define MCA_MAX_HELD_BYTES (1024 * MCA_MIB)  /* of the host's files, in memory at once */

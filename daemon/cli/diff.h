@@ -3,5 +3,6 @@
 
 #include "common/steps.h"
 
-/* NULL if the step changes no file's contents. For a secret or a binary file, one line that says so. */
+/* NULL if the step changes no file's contents. For a secret, a binary or a large file, one line that says so.
+ * A unit's environment is left out. */
 char *mca_diff_step(const McaStep *step);
