@@ -134,7 +134,7 @@ run_elf(GBytes *input)
 {
     g_autoptr(McaElf) elf = mca_elf_parse(input);
     g_autoptr(McaTree) tree = mca_fuzz_tree_new("/usr/bin/a", input);
-    g_autoptr(GPtrArray) faults = mca_loader_list_faults(tree, "/usr/bin/a", MACHINE, NULL);
+    G_GNUC_UNUSED g_autoptr(GPtrArray) faults = mca_loader_list_faults(tree, "/usr/bin/a", MACHINE, NULL);
     return elf != NULL;
 }
 

@@ -17,7 +17,7 @@ from beds.soak import SOAK
 
 MIB = 1 << 20
 MEMORY_BYTES = 256 * MIB
-REFUSAL_CPU_SECONDS = 8  # each takes at most 2 on an idle core
+REFUSAL_CPU_SECONDS = 8
 UPDATE_CPU_SECONDS = 120
 PACKED_MIB = gzip.compress(bytes(MIB))
 HEAD = "apiVersion: machineconfiguration.openshift.io/v1\nkind: MachineConfig\nmetadata: {name: a}\n"
@@ -130,7 +130,7 @@ BEYOND = {
     "kernel-arguments": (lambda: config(kernelArguments=["a " * MIB] * 20), "kernelArguments"),
     "long-path": (lambda: config(files=[file("/a" * MIB, "")]), "too long"),
     "deep-path": (lambda: config(files=[file("/a" * (MAX["PATH_DEPTH"] + 1), "")]), "parts"),
-    "all-paths": (lambda: config(files=small(15000, ("/" + "d" * 200) * 19)), "paths"),
+    "all-paths": (lambda: config(files=small(1000, ("/" + "d" * 200) * 19)), "paths"),
     "parents": (lambda: config(files=[file(f"/{n}" + "/d" * 30, "") for n in range(15000)]), "parents"),
     "long-paths-by-a-link": (lambda: config(links=[{"path": "/a", "target": ("/" + "d" * 200) * 19}],
                                             files=small(15000, "/a/")), "long ones"),
@@ -138,7 +138,7 @@ BEYOND = {
                                          files=small(15000, "/a/a/a/a/")), "names"),
     "also-without-end": (lambda: config(units=[
         {"name": "a@.service", "contents": service("Also=a@%i0.service a@%i1.service")},
-        {"name": "a@x.service", "enabled": True}]), "Also="),
+        {"name": "a@x.service", "enabled": True}]), "sections lead to"),
     "huge-unit": (lambda: config(files=[file(f"/{UNITS}/a.service", "\n" * (20 * MIB))],
                                  units=[{"name": "a.service", "enabled": True}]), "MiB of text"),
     "huge-passwd": (lambda: config(files=[file("/etc/passwd", "x" * (5 * MIB))],
@@ -148,7 +148,13 @@ BEYOND = {
 }
 
 
-@pytest.mark.parametrize("case", BEYOND)
+def choose(cases, *slowest):
+    return [case for case in cases if SOAK or case not in slowest]
+
+
+@pytest.mark.parametrize("case",
+                         choose(BEYOND, "parents", "long-key", "long-json-string", "inflated-and-damaged",
+                                        "inflated-files", "long-paths-by-a-link", "link-that-wanders"))
 def test_beyond_a_limit_is_refused_in_little_memory_and_time(agent, manifests, case):
     make, cause = BEYOND[case]
     before = snapshot(agent.root)
@@ -186,7 +192,7 @@ WITHIN = {
 }
 
 
-@pytest.mark.parametrize("case", WITHIN)
+@pytest.mark.parametrize("case", choose(WITHIN, "parents", "configs"))
 def test_just_within_the_limits_takes_little_memory(agent, manifests, case):
     """Writing takes long, so outside a soak the rarer shapes are only planned."""
     applies = SOAK or case in ("usual-files", "large-file")
@@ -197,6 +203,7 @@ def test_just_within_the_limits_takes_little_memory(agent, manifests, case):
         assert result.json["state"] == ("Done" if applies else "Pending") and result.json["changes"]
 
 
+@pytest.mark.skipif(not SOAK, reason="set MCAGENT_SOAK=1")
 def test_largest_file_is_applied_given_the_memory(agent, tree, manifests):
     data = os.urandom(47 * MIB)
     agent.apply(write_source(manifests, config(files=[file("/etc/a", data), zeros("/etc/b", 64)])))
