@@ -12,6 +12,7 @@
 /* The server ends a watch after a time in this range. One that outlasts it hangs on a dead connection. */
 #define WATCH_SHORTEST_S 240
 #define WATCH_LONGEST_S 300
+#define MAX_RETRY_AFTER_S 300
 #define MAX_BODY_BYTES (16 * MCA_MIB) /* or one event; etcd stores objects of up to 1.5 MiB by default */
 
 #define HTTP_OK 200
@@ -57,6 +58,14 @@ status_of(const McaApiRequest *request)
     long status = 0;
     curl_easy_getinfo(request->easy, CURLINFO_RESPONSE_CODE, &status);
     return status;
+}
+
+static guint
+retry_after_of(const McaApiRequest *request)
+{
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(request->easy, CURLINFO_RETRY_AFTER, &seconds);
+    return CLAMP(seconds, 0, MAX_RETRY_AFTER_S);
 }
 
 static gboolean
@@ -166,6 +175,7 @@ finish(McaApiRequest *request, CURLcode result)
     g_autoptr(GBytes) body = g_byte_array_free_to_bytes(g_steal_pointer(&request->received));
     g_autoptr(json_t) object = NULL;
     long status = status_of(request);
+    guint retry_after_s = retry_after_of(request);
 
     if (request->error == NULL && !request->dismissed) {
         if (result != CURLE_OK)
@@ -180,7 +190,7 @@ finish(McaApiRequest *request, CURLcode result)
     McaResponseFunc done = request->done;
     gpointer data = request->data;
     mca_api_request_cancel(request);
-    done(&(McaResponse){status, object != NULL ? body : NULL, object, error}, data);
+    done(&(McaResponse){status, object != NULL ? body : NULL, object, error, retry_after_s}, data);
 }
 
 static void

@@ -7,6 +7,7 @@
 #define MCA_HTTP_NOT_FOUND 404
 #define MCA_HTTP_CONFLICT 409
 #define MCA_HTTP_GONE 410
+#define MCA_HTTP_TOO_MANY_REQUESTS 429
 
 typedef struct McaApi McaApi;
 typedef struct McaApiRequest McaApiRequest;
@@ -16,6 +17,7 @@ typedef struct {
     GBytes *body;        /* NULL on failure, and at the end of a watch */
     json_t *object;      /* @body, parsed */
     const GError *error; /* MCA_ERROR_CLUSTER_UNAVAILABLE, or NULL */
+    guint retry_after_s; /* for which the server wants no such request again; at most a few minutes */
 } McaResponse;
 
 /* Called once, from the main loop. By then the request is gone, and its owner must forget it. */

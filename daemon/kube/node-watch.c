@@ -113,6 +113,7 @@ on_watch_ended(const McaResponse *response, gpointer data)
 {
     McaNodeWatch *watch = data;
     watch->request = NULL;
+    mca_retry_hold_off(&watch->retry, response->retry_after_s);
 
     gboolean healthy =
         watch->opened_at_us != 0 && g_get_monotonic_time() - watch->opened_at_us >= HEALTHY_WATCH_US;
@@ -160,6 +161,7 @@ on_listed(const McaResponse *response, gpointer data)
     g_autoptr(GError) error = NULL;
 
     watch->request = NULL;
+    mca_retry_hold_off(&watch->retry, response->retry_after_s);
     if (response->error != NULL)
         fail(watch, response->error);
     else if (!read_list(watch, response->object, &error))

@@ -95,6 +95,7 @@ on_answer(const McaResponse *response, gpointer data)
     g_autoptr(GError) error = NULL;
 
     reporter->request = NULL;
+    mca_retry_hold_off(&reporter->retry, response->retry_after_s);
     reporter->must_read = !take_answer(reporter, response, written, &error);
     if (error == NULL ||
         (response->status == MCA_HTTP_CONFLICT && ++reporter->conflicts <= MAX_QUICK_CONFLICTS))

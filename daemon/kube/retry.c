@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#define MAX_STRETCH 1.25
+
 static gboolean
 on_due(gpointer data)
 {
@@ -16,8 +18,17 @@ on_due(gpointer data)
 static void
 schedule(McaRetry *retry, guint delay_ms)
 {
+    gint64 held_ms = (retry->not_before_us - g_get_monotonic_time()) / G_TIME_SPAN_MILLISECOND;
+
     g_clear_handle_id(&retry->timer, g_source_remove);
-    retry->timer = g_timeout_add(delay_ms, on_due, retry);
+    retry->timer = g_timeout_add(MAX(delay_ms, held_ms), on_due, retry);
+}
+
+void
+mca_retry_hold_off(McaRetry *retry, guint seconds)
+{
+    retry->not_before_us =
+        g_get_monotonic_time() + (gint64)(seconds * g_random_double_range(1, MAX_STRETCH) * G_USEC_PER_SEC);
 }
 
 void

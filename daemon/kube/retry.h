@@ -13,10 +13,14 @@ typedef struct {
 
     GError *error; /* of the last attempt, or NULL */
     guint failures;
-    guint timer; /* not 0 while an attempt is due */
+    guint timer;          /* not 0 while an attempt is due */
+    gint64 not_before_us; /* on the monotonic clock */
 } McaRetry;
 
 void mca_retry_clear(McaRetry *retry);
+
+/* No attempt that is scheduled from now on comes within @seconds, or up to a quarter more at random. */
+void mca_retry_hold_off(McaRetry *retry, guint seconds);
 
 /* Schedules the next attempt. Returns whether @error is news. With NULL, it only backs off. */
 gboolean mca_retry_failed(McaRetry *retry, const GError *error);
@@ -26,5 +30,5 @@ void mca_retry_recovered(McaRetry *retry);
 
 void mca_retry_succeeded(McaRetry *retry);
 
-/* Makes an attempt from the main loop as soon as it runs, in place of one that is due later. */
+/* Makes an attempt from the main loop as soon as it may, in place of one that is due later. */
 void mca_retry_now(McaRetry *retry);

@@ -5,6 +5,8 @@
 #include "daemon/kube/retry.h"
 
 #define MACHINE_CONFIGS "/apis/machineconfiguration.openshift.io/v1/machineconfigs/"
+/* Throttling is routine. It is no problem of the node's, which would undo a drain, until it lasts. */
+#define MAX_QUIET_THROTTLES 4
 
 struct McaTargetFetch {
     McaApi *api;
@@ -34,7 +36,12 @@ on_fetched(const McaResponse *response, gpointer data)
 {
     McaTargetFetch *fetch = data;
     fetch->request = NULL;
+    mca_retry_hold_off(&fetch->retry, response->retry_after_s);
 
+    if (response->status == MCA_HTTP_TOO_MANY_REQUESTS && fetch->retry.failures < MAX_QUIET_THROTTLES) {
+        mca_retry_failed(&fetch->retry, NULL);
+        return;
+    }
     if (response->error == NULL) {
         fetch->target.manifest = g_bytes_ref(response->body);
         mca_retry_succeeded(&fetch->retry);

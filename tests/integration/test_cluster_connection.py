@@ -3,8 +3,10 @@
 import json
 import os
 import queue
+import re
 import ssl
 import threading
+import time
 from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -13,6 +15,7 @@ import pytest
 from beds.agent import file
 from beds.kube import SERVER_NAME, WAIT_SECONDS, encode_file
 from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
+from beds.kube_host import HARMLESS_FILE
 
 SECRET = "eyJvery-secret"
 KUBECONFIG = f"""\
@@ -31,6 +34,8 @@ users:
 """
 SERVER = "server: https://127.0.0.1:1"
 TOKEN = f"token: {SECRET}"
+# Longer than the first step of the agent's own back-off.
+RETRY_AFTER_SECONDS = 2
 
 
 def refusal(agent, kubeconfig):
@@ -143,7 +148,22 @@ def test_an_update_outlives_a_restart_of_the_api_server(host):
 class Relay(BaseHTTPRequestHandler):
     """Passes requests on to the API server, but for watches, which get what the test puts in their queue."""
 
+    def throttled(self):
+        """Refuses the first request that matches the server's pattern, and notes when each such came."""
+        if not (self.server.throttle and re.search(self.server.throttle, f"{self.command} {self.path}")):
+            return False
+        self.server.arrivals.append(time.monotonic())
+        if len(self.server.arrivals) > 1:
+            return False
+        self.send_response(429)
+        self.send_header("Retry-After", str(RETRY_AFTER_SECONDS))
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+        return True
+
     def do_GET(self):
+        if self.throttled():
+            return
         if "watch=true" not in self.path:
             return self.relay(None)
         self.send_response(200)
@@ -155,7 +175,9 @@ class Relay(BaseHTTPRequestHandler):
                 self.wfile.write(json.dumps(events.get(timeout=WAIT_SECONDS)).encode() + b"\n")
 
     def do_PATCH(self):
-        self.relay(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        patch = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if not self.throttled():
+            self.relay(patch)
 
     def relay(self, body):
         with closing(self.server.cluster.send(self.command, self.path, body)) as connection:
@@ -168,19 +190,39 @@ class Relay(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def next_watch(host):
-    """Puts a Relay before the agent. Call it for the event queue of the agent's next watch."""
+def relay(host):
+    """Puts a Relay before the agent."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(*host.cluster.issue_serving_certificate("relay"))
     with ThreadingHTTPServer(("127.0.0.1", 0), Relay) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True)
         server.cluster, server.watches = host.cluster, queue.SimpleQueue()
+        server.throttle, server.arrivals = None, []
         host.write_kubeconfig(host.cluster.kubeconfig(cluster={
             "server": f"https://127.0.0.1:{server.server_port}",
             "certificate-authority": str(host.cluster.ca_file)}))
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield lambda: server.watches.get(timeout=WAIT_SECONDS)
+        yield server
         server.shutdown()
+
+
+@pytest.fixture
+def next_watch(relay):
+    """Call it for the event queue of the agent's next watch."""
+    return lambda: relay.watches.get(timeout=WAIT_SECONDS)
+
+
+@pytest.mark.parametrize("pattern", [r"nodes\?(?!.*watch)", "watch=true", "/machineconfigs/", "^PATCH"],
+                         ids=["list", "watch", "config", "patch"])
+def test_a_throttled_request_waits_as_long_as_it_is_told_and_degrades_nothing(host, relay, pattern):
+    relay.throttle = pattern
+    host.controller.set_desired(host.create_config("new", file(HARMLESS_FILE, "new")))
+    with host.service() as service:
+        service.wait_for(lambda: len(relay.arrivals) > 1, "the second try")
+        service.wait_for(lambda: "desiredDrain=uncordon-" in service.log(), "the end of the update")
+    assert relay.arrivals[1] - relay.arrivals[0] > RETRY_AFTER_SECONDS - 0.01
+    assert host.read(HARMLESS_FILE) == "new"
+    assert "Degraded" not in host.controller.values("state")
 
 
 @pytest.mark.parametrize("event", [
