@@ -140,16 +140,27 @@ check_storable(json_t *manifest, const McaReading *reading)
         MCA_MAX_MANIFEST_BYTES / MCA_MIB, MCA_MAX_DOCUMENT_VALUES, MCA_MAX_DOCUMENT_DEPTH);
 }
 
-/* Refuses the first config that is one too many. @tally may be NULL. */
+/* The configs that were read share their limits. One that was merged from them has its own, and frees theirs
+ * for the next rendering. Returns NULL for that one. */
+static McaTally *
+find_tally(McaPlaces *places, const json_t *manifest)
+{
+    McaTally *tally = mca_places_get_tally(places);
+    if (tally == NULL || mca_places_have(places, manifest))
+        return tally;
+
+    tally->used[MCA_TALLY_CONFIGS] = 0;
+    tally->inflated_bytes = 0;
+    return NULL;
+}
+
+/* The message has no place, so that it is listed once. */
 static gboolean
-count_config(McaTally *tally, json_t *manifest, const McaReading *reading)
+count_config(McaTally *tally, McaFindings *findings)
 {
     g_autoptr(GError) error = NULL;
-
-    if (tally != NULL && tally->used[MCA_TALLY_CONFIGS] > MCA_MAX_MACHINE_CONFIGS)
-        return FALSE;
     return tally == NULL || mca_tally_add(tally, MCA_TALLY_CONFIGS, 1, &error) ||
-           mca_reading_refuse(reading, error->code, manifest, NULL, "%s", error->message);
+           mca_findings_add_error(findings, error);
 }
 
 static void
@@ -167,9 +178,8 @@ mca_config_new(json_t *manifest, const McaReading *outer)
 {
     g_autoptr(McaFindings) findings = mca_findings_new();
     const McaReading *reading = &(McaReading){outer->places, findings};
-    /* The configs that were read share their limits. One that was merged from them has its own. */
-    McaTally *tally = mca_places_have(outer->places, manifest) ? mca_places_get_tally(outer->places) : NULL;
-    gboolean fits = count_config(tally, manifest, reading) && check_storable(manifest, reading);
+    McaTally *tally = find_tally(outer->places, manifest);
+    gboolean fits = count_config(tally, findings) && check_storable(manifest, reading);
     g_autoptr(json_t) filtered = mca_schema_filter(manifest_fields, 0, fits ? manifest : NULL, "", reading);
     g_autoptr(McaConfig) config = g_new0(McaConfig, 1);
 
@@ -200,7 +210,7 @@ mca_config_new(json_t *manifest, const McaReading *outer)
     read_entries(config, ignition, tally, reading);
 
     mca_findings_add_all(outer->findings, findings);
-    config->faulty = !fits || !mca_findings_ok(findings);
+    config->faulty = !mca_findings_ok(findings);
     return g_steal_pointer(&config);
 }
 

@@ -161,6 +161,14 @@ create_directory_at(int directory, const char *name, const McaInode *inode)
     return fd >= 0 && (is_empty_directory(fd) || fail_swapped()) && write_metadata(fd, inode);
 }
 
+/* Not every file system has the flag. */
+static gboolean
+rename_to_free_name(int directory, const char *from, const char *to)
+{
+    return renameat2(directory, from, directory, to, RENAME_NOREPLACE) == 0 ||
+           (errno == EINVAL && renameat(directory, from, directory, to) == 0);
+}
+
 static void
 discard(int directory, const char *temporary, int flags)
 {
@@ -180,8 +188,7 @@ mca_inode_make_directory_at(int directory, const char *name, const McaInode *ino
         return FALSE;
 
     g_autofree char *temporary = mca_temporary_name(name);
-    if (create_directory_at(directory, temporary, inode) &&
-        renameat(directory, temporary, directory, name) == 0)
+    if (create_directory_at(directory, temporary, inode) && rename_to_free_name(directory, temporary, name))
         return TRUE;
     discard(directory, temporary, AT_REMOVEDIR);
     return FALSE;

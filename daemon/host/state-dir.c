@@ -11,6 +11,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define MAKE_ATTEMPTS 5
+
+/* No lock exists yet, so another agent may be at the same names. */
+static gboolean
+make_directory(int parent, const char *name, const McaInode *inode)
+{
+    for (guint attempt = 1; !mca_inode_make_directory_at(parent, name, inode); attempt++)
+        if (attempt == MAKE_ATTEMPTS || (errno != EEXIST && errno != ENOENT))
+            return FALSE;
+    return TRUE;
+}
+
 static int
 make_directories(McaDisk *disk, const char *path)
 {
@@ -25,7 +37,7 @@ make_directories(McaDisk *disk, const char *path)
         return -1;
 
     g_autoptr(McaInode) labelled = mca_labels_attach(disk, path, inode);
-    if (!mca_inode_make_directory_at(parent, strrchr(path, '/') + 1, labelled) || fsync(parent) < 0)
+    if (!make_directory(parent, strrchr(path, '/') + 1, labelled) || fsync(parent) < 0)
         return -1;
     return mca_disk_open_directory(disk, path);
 }

@@ -1,4 +1,5 @@
 #include "common/document.h"
+#include "common/limits.h"
 #include "common/yaml-writer.h"
 
 #include <string.h>
@@ -86,6 +87,19 @@ test_names_the_line_and_the_cause_but_no_value(void)
 }
 
 static void
+test_limits_hold_for_all_files_together(void)
+{
+    g_autoptr(McaPlaces) places = mca_places_new();
+    g_autoptr(GError) error = NULL;
+    mca_places_get_tally(places)->used[MCA_TALLY_VALUES] = MCA_MAX_DOCUMENT_VALUES - 4;
+
+    g_autoptr(json_t) first = parse("{\"a\": [\"1,2\\\",[\"]}", places, &error);
+    g_assert_no_error(error);
+    g_assert_null(parse("a: [1, 2]", places, &error));
+    g_assert_true(g_pattern_match_simple("f:1: *values in all*", error->message));
+}
+
+static void
 test_written_yaml_reads_back_the_same(void)
 {
     g_autoptr(json_t) value = json_loads(
@@ -107,6 +121,7 @@ main(int argc, char **argv)
     g_test_add_func("/document/knows-the-line-of-each-value", test_knows_the_line_of_each_value);
     g_test_add_func("/document/names-the-line-and-the-cause-but-no-value",
                     test_names_the_line_and_the_cause_but_no_value);
+    g_test_add_func("/document/limits-hold-for-all-files-together", test_limits_hold_for_all_files_together);
     g_test_add_func("/document/written-yaml-reads-back-the-same", test_written_yaml_reads_back_the_same);
     return g_test_run();
 }
