@@ -89,6 +89,14 @@ mca_labels_attach(McaDisk *disk, const char *path, McaInode *inode)
     return labelled;
 }
 
+gboolean
+mca_labels_set(McaDisk *disk, const char *path, int fd)
+{
+    g_autoptr(McaInode) plain = mca_inode_new(MCA_INODE_FILE, 0, 0, 0);
+    g_autoptr(McaInode) labelled = mca_labels_attach(disk, path, plain);
+    return mca_inode_write_xattrs(fd, labelled);
+}
+
 /* Made in place, since a rename could take a lock away from its holder. It has nothing in it to protect. */
 int
 mca_labels_open_lock(McaDisk *disk, int directory, const char *path, int access)
@@ -99,10 +107,8 @@ mca_labels_open_lock(McaDisk *disk, int directory, const char *path, int access)
     if (fd >= 0 || errno != ENOENT)
         return mca_fd_steal(&fd);
 
-    g_autoptr(McaInode) plain = mca_inode_new(MCA_INODE_FILE, 0600, 0, 0);
-    g_autoptr(McaInode) labelled = mca_labels_attach(disk, path, plain);
-    fd = openat(directory, name, flags | O_CREAT, plain->mode);
-    return fd >= 0 && mca_inode_write_xattrs(fd, labelled) ? mca_fd_steal(&fd) : -1;
+    fd = openat(directory, name, flags | O_CREAT, 0600);
+    return fd >= 0 && mca_labels_set(disk, path, fd) ? mca_fd_steal(&fd) : -1;
 }
 
 gboolean

@@ -12,6 +12,9 @@
  * policy, or no label for that path, it is as it was. */
 McaInode *mca_labels_attach(McaDisk *disk, const char *path, McaInode *inode);
 
+/* Labels the file at @path, which is open as @fd. Sets errno on failure. */
+gboolean mca_labels_set(McaDisk *disk, const char *path, int fd);
+
 /* Opens the lock file at @path, which is in @directory. If it has to be made, it is private and labelled.
  * Returns -1 and sets errno on failure. */
 int mca_labels_open_lock(McaDisk *disk, int directory, const char *path, int access);
