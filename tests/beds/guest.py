@@ -14,14 +14,15 @@ from beds.process import Daemon, run
 BOOT_SECONDS = 420
 BOOT_BANNER = "GRUB starts the default entry"
 
-GRUB_MODULES = "biosdisk ext2 linux linux16 serial echo syslinuxcfg normal boot test"
+GRUB_MODULES = "biosdisk ext2 linux linux16 serial echo syslinuxcfg normal boot test loadenv configfile"
 GRUB_CONFIG = f"""
 serial
 terminal_output serial
 echo {BOOT_BANNER}
 set root=(hd0)
 syslinux_source -s -r (hd0)/ -c (hd0)/ (hd0)/boot/loader/syslinux.cfg
-boot
+set prefix=(hd0)/boot/grub2
+source $prefix/custom.cfg
 """
 
 
@@ -49,6 +50,7 @@ class Guest:
         self._disk = disk
         self._ids = itertools.count()
         self._replies = b""
+        self.may_panic = False
 
     def __enter__(self) -> "Guest":
         address = self._directory / "shell"
@@ -99,7 +101,7 @@ class Guest:
         return output
 
     def _reply(self, request: int) -> re.Match[bytes] | None:
-        if "Kernel panic" in self.console():
+        if not self.may_panic and "Kernel panic" in self.console():
             raise RuntimeError(f"the guest's kernel panicked:\n{self.console()[:4000]}")
         while select.select([self._shell], [], [], 0)[0] and (data := self._shell.recv(1 << 20)):
             self._replies += data

@@ -124,6 +124,8 @@ def make_guest_sysroot(path: Path) -> Sysroot:
     (path / "boot/loader").symlink_to("loader.0")
     (path / "boot/syslinux").mkdir()
     (path / "boot/syslinux/syslinux.cfg").symlink_to("../loader/syslinux.cfg")
+    write_files(path, {"boot/grub2/custom.cfg": (CHECKOUT / "units/grub-fallback.cfg").read_text()})
+    run("grub-editenv", path / "boot/grub2/grubenv", "create")
     sysroot.deploy(os_tree("0"), GUEST_ARGUMENTS)
     (sysroot.var / "log/journal").mkdir(parents=True)
     return sysroot
