@@ -151,7 +151,7 @@ prune(OstreeSysroot *sysroot, GError **error)
 }
 
 gboolean
-mca_deployments_collect_garbage(const McaDeployments *deployments, GError **error)
+mca_deployments_collect_garbage(const McaDeployments *deployments, GHashTable *spared, GError **error)
 {
     g_autoptr(GHashTable) needed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     MCA_FOREACH (OstreeDeployment, deployment, deployments->finalized)
@@ -159,6 +159,10 @@ mca_deployments_collect_garbage(const McaDeployments *deployments, GError **erro
             return FALSE;
     if (deployments->staged != NULL && !add_needed(needed, deployments->staged, error))
         return FALSE;
+
+    g_autoptr(GPtrArray) names = spared != NULL ? mca_table_sorted_keys(spared) : g_ptr_array_new();
+    MCA_FOREACH (const char, name, names)
+        g_hash_table_add(needed, g_strdup(name));
 
     g_autoptr(McaStore) store = mca_store_new(ostree_sysroot_repo(deployments->sysroot));
     gboolean dropped = FALSE;

@@ -29,8 +29,10 @@ gboolean mca_deployments_reload(McaDeployments *deployments, GError **error);
 /* The finalised deployment @id, borrowed. */
 OstreeDeployment *mca_deployments_find(const McaDeployments *deployments, const char *id, GError **error);
 
-/* Drops the refs that no deployment needs, and what only they kept. */
-gboolean mca_deployments_collect_garbage(const McaDeployments *deployments, GError **error);
+/* Drops the refs that no deployment needs, and what only they kept. Those in the set @spared stay, unless
+ * that is NULL. */
+gboolean mca_deployments_collect_garbage(const McaDeployments *deployments, GHashTable *spared,
+                                         GError **error);
 
 /* Keeps the commits of @build from being pruned for as long as a deployment has them. */
 gboolean mca_deployments_keep_commits(McaStore *store, const McaBuild *build, GError **error);

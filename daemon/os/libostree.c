@@ -204,7 +204,7 @@ mca_libostree_pin_booted(McaOs *os, GError **error)
         if (!ostree_deployment_equal(deployment, deployments->booted) &&
             !mca_origin_set_pinned(deployments->sysroot, deployment, FALSE, error))
             return FALSE;
-    return mca_deployments_collect_garbage(deployments, error);
+    return mca_deployments_collect_garbage(deployments, NULL, error);
 }
 
 void

@@ -58,9 +58,10 @@ native_preview(McaOs *os, const McaOsSpec *spec, McaTree *host, McaFindings *fin
     return tree;
 }
 
-/* Fails like preview(). */
+/* Fails like preview(). Either way, sets *@growth as mca_store_get_growth() gives it. */
 static McaBuild *
-build_commit(McaOs *os, const McaOsSpec *spec, McaTree *host, McaFindings *findings, GError **error)
+build_commit(McaOs *os, const McaOsSpec *spec, McaTree *host, McaFindings *findings, GHashTable **growth,
+             GError **error)
 {
     g_autoptr(McaDeployments) deployments = mca_libostree_lock(os, error);
     if (deployments == NULL || !mca_libostree_clear_stage(deployments, error))
@@ -80,8 +81,20 @@ build_commit(McaOs *os, const McaOsSpec *spec, McaTree *host, McaFindings *findi
                                            .findings = findings,
                                            .progress = os->progress},
                             spec);
-    return build != NULL && mca_deployments_keep_commits(store, build, error) ? g_steal_pointer(&build)
-                                                                              : NULL;
+    gboolean kept = build != NULL && mca_deployments_keep_commits(store, build, error);
+    *growth = mca_store_get_growth(store);
+    return kept ? g_steal_pointer(&build) : NULL;
+}
+
+/* Targets that are refused or superseded would otherwise fill the disk. What the latest pull has got so far
+ * stays, for its next try. */
+static void
+drop_earlier_pulls(McaOs *os, GHashTable *latest)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(McaDeployments) deployments = mca_libostree_lock(os, &error);
+    if (deployments == NULL || !mca_deployments_collect_garbage(deployments, latest, &error))
+        g_message("could not prune earlier pulls: %s", error->message);
 }
 
 static McaDeployment *
@@ -108,10 +121,13 @@ static McaDeployment *
 native_stage_locked(McaOs *os, const McaOsSpec *spec, McaTree *host, McaFindings *findings)
 {
     g_autoptr(GError) error = NULL;
-    g_autoptr(McaBuild) build = build_commit(os, spec, host, findings, &error);
+    g_autoptr(GHashTable) growth = NULL;
+    g_autoptr(McaBuild) build = build_commit(os, spec, host, findings, &growth, &error);
     McaDeployment *staged = build != NULL ? stage_build(os, build, &error) : NULL;
     if (error != NULL)
         mca_compose_report(findings, error);
+    if (growth != NULL)
+        drop_earlier_pulls(os, growth);
     return staged;
 }
 

@@ -18,16 +18,26 @@ struct McaStore {
     OstreeRepo *parent;        /* or NULL */
     char *temporary_directory; /* or NULL */
     gboolean in_transaction;
+    GHashTable *used; /* the names of the refs that were looked up or published */
+    gboolean has_grown;
     /* The system repository's owner. That is root, except in a sysroot that a user keeps, who could not
      * deploy what belongs to root. */
     guint32 uid;
     guint32 gid;
 };
 
+static McaStore *
+store_new(void)
+{
+    McaStore *store = g_rc_box_new0(McaStore);
+    store->used = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    return store;
+}
+
 McaStore *
 mca_store_new(OstreeRepo *repo)
 {
-    McaStore *store = g_rc_box_new0(McaStore);
+    McaStore *store = store_new();
     store->repo = g_object_ref(repo);
 
     struct stat status;
@@ -69,7 +79,7 @@ mca_store_new_temporary(OstreeRepo *system, GError **error)
         return mca_null(
             mca_fail_errno(error, "making a directory in %s (set TMPDIR to use another)", parent));
 
-    g_autoptr(McaStore) store = system != NULL ? mca_store_new(system) : g_rc_box_new0(McaStore);
+    g_autoptr(McaStore) store = system != NULL ? mca_store_new(system) : store_new();
     /* The child reads through a descriptor that belongs to @system. */
     store->parent = g_steal_pointer(&store->repo);
     store->temporary_directory = g_steal_pointer(&directory);
@@ -104,6 +114,7 @@ store_clear(gpointer data)
         nftw(store->temporary_directory, remove_entry, MAX_OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS) != 0)
         g_message("could not remove %s", store->temporary_directory);
     g_free(store->temporary_directory);
+    g_hash_table_unref(store->used);
 }
 
 void
@@ -209,6 +220,7 @@ mca_store_name(const char *kind, const char *digest)
 gboolean
 mca_store_lookup(McaStore *store, const char *name, char **commit, GError **error)
 {
+    g_hash_table_add(store->used, g_strdup(name));
     return ostree_repo_resolve_rev(store->repo, name, TRUE, commit, error);
 }
 
@@ -218,7 +230,15 @@ mca_store_publish(McaStore *store, const char *name, const char *commit, GError 
     if (!mca_store_begin(store, error))
         return FALSE;
     ostree_repo_transaction_set_ref(store->repo, NULL, name, commit);
+    g_hash_table_add(store->used, g_strdup(name));
+    store->has_grown = TRUE;
     return TRUE;
+}
+
+GHashTable *
+mca_store_get_growth(const McaStore *store)
+{
+    return store->has_grown ? g_hash_table_ref(store->used) : NULL;
 }
 
 gboolean

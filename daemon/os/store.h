@@ -44,6 +44,9 @@ char *mca_store_name(const char *kind, const char *digest);
 gboolean mca_store_lookup(McaStore *store, const char *name, char **commit, GError **error);
 gboolean mca_store_publish(McaStore *store, const char *name, const char *commit, GError **error);
 
+/* If anything was published, the set of the names that were published or looked up; else NULL. */
+GHashTable *mca_store_get_growth(const McaStore *store);
+
 /* Deletes our refs that are not in the set @needed, at once. Sets *@dropped if there were any. */
 gboolean mca_store_drop_others(McaStore *store, GHashTable *needed, gboolean *dropped, GError **error);
 

@@ -180,6 +180,23 @@ def test_names_what_keeps_an_image_from_booting(host, derive, change, reason):
     assert reason in host.refuse("ImageNotBootable", osImageURL=derive(change))
 
 
+def test_only_the_latest_pull_that_came_to_nothing_stays_cached(host, registry):
+    base, *tops = (layer(each) for each in (
+        os_tree("1"), {"usr/superseded": "superseded"}, {".wh.sysroot": "", "usr/refused": "refused"},
+        {"usr/half": "half"}))
+    host.apply(osImageURL=push_image(registry, "os", [base]))
+    host.stage(osImageURL=push_image(registry, "os", [base, tops[0]]))
+    host.refuse("ImageNotBootable", osImageURL=push_image(registry, "os", [base, tops[1]]))
+    assert host.cached_layers() == {base.digest, tops[1].digest}
+
+    host.refuse("ImageCorrupt", osImageURL=push_image(registry, "os", [tops[2], layer(b"no archive" * 100)]))
+    assert host.cached_layers() == {base.digest, tops[2].digest}
+    stored = {path.read_bytes() for path in host.sysroot.path.glob("ostree/repo/objects/*/*.file")
+              if not path.is_symlink()}
+    assert stored & {b"superseded", b"refused", b"half"} == {b"half"}
+    host.sysroot.ostree("fsck")
+
+
 def test_lists_all_that_an_application_image_lacks(host, registry):
     image = push_image(registry, "app", [layer({"app": "x"})])
     host.refuse(*["ImageNotBootable"] * 4, osImageURL=image)
