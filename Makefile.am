@@ -1,5 +1,5 @@
 AM_CPPFLAGS = -include config.h -I$(srcdir) \
-	-DMCA_BINDIR='"$(bindir)"' -DMCA_DEFAULTS_DIR='"$(prefix)/lib/mcagent"'
+	-DMCA_DEFAULTS_DIR='"$(prefix)/lib/mcagent"'
 AM_CFLAGS = -std=c11 $(WARN_CFLAGS) $(SANITIZER_CFLAGS) $(DEPS_CFLAGS)
 AM_LDFLAGS = -Wl,--as-needed
 ARFLAGS = cr

@@ -50,6 +50,15 @@ overlay_list(McaTree *tree, const char *path, GError **error)
     return names;
 }
 
+static int
+overlay_open(McaTree *tree, const char *path)
+{
+    Overlay *overlay = (Overlay *)tree;
+    if (overlay->base == NULL || g_hash_table_contains(overlay->inodes, path))
+        return -1;
+    return mca_tree_open_fd(overlay->base, path);
+}
+
 static void
 overlay_free(McaTree *tree)
 {
@@ -62,7 +71,7 @@ overlay_free(McaTree *tree)
 McaTree *
 mca_overlay_new(McaTree *base)
 {
-    static const McaTreeClass class = {overlay_lookup, overlay_list, overlay_free};
+    static const McaTreeClass class = {overlay_lookup, overlay_list, overlay_free, overlay_open};
     Overlay *overlay = g_new0(Overlay, 1);
 
     overlay->tree.class = &class;

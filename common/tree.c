@@ -24,6 +24,12 @@ mca_tree_list(McaTree *tree, const char *path, GError **error)
     return names;
 }
 
+int
+mca_tree_open_fd(McaTree *tree, const char *path)
+{
+    return tree->class->open != NULL ? tree->class->open(tree, path) : -1;
+}
+
 void
 mca_tree_free(McaTree *tree)
 {

@@ -20,6 +20,8 @@ typedef struct {
     GPtrArray *(*list)(McaTree *tree, const char *path, GError **error);
     /* Frees the tree itself too. */
     void (*free)(McaTree *tree);
+    /* NULL in a tree that has no disk behind it. */
+    int (*open)(McaTree *tree, const char *path);
 } McaTreeClass;
 
 /* The first member of each kind of tree. */
@@ -30,6 +32,8 @@ struct McaTree {
 McaInode *mca_tree_lookup(McaTree *tree, const char *path, McaLookup depth, GError **error);
 /* Sorted by name. */
 GPtrArray *mca_tree_list(McaTree *tree, const char *path, GError **error);
+/* A descriptor from which a file of any size can be read; -1 if it is on no disk, or cannot be opened. */
+int mca_tree_open_fd(McaTree *tree, const char *path);
 void mca_tree_free(McaTree *tree);
 
 typedef enum {

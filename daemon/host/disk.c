@@ -222,6 +222,14 @@ disk_list(McaTree *tree, const char *path, GError **error)
     return errno == 0 ? g_steal_pointer(&names) : mca_null(mca_fail_errno(error, "listing %s", path));
 }
 
+static int
+disk_open(McaTree *tree, const char *path)
+{
+    const char *name;
+    g_auto(McaFd) parent = mca_disk_open_parent((McaDisk *)tree, path, &name);
+    return parent >= 0 ? openat(parent, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
+}
+
 void
 mca_disk_free(McaDisk *disk)
 {
@@ -241,7 +249,7 @@ disk_free(McaTree *tree)
 McaDisk *
 mca_disk_open(const char *root, const char *var, GError **error)
 {
-    static const McaTreeClass class = {disk_lookup, disk_list, disk_free};
+    static const McaTreeClass class = {disk_lookup, disk_list, disk_free, disk_open};
     g_autoptr(McaDisk) disk = g_new(McaDisk, 1);
     *disk = (McaDisk){
         {&class}, open(root, O_PATH | O_DIRECTORY | O_CLOEXEC), -1, .held_bytes = g_rc_box_new0(gsize)};

@@ -5,9 +5,7 @@
 #include "daemon/host/disk.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define PIECE_BYTES (128 * MCA_KIB)
@@ -21,16 +19,13 @@ typedef struct {
     char piece[PIECE_BYTES];
 } Layout;
 
-/* A tree gives a file only whole, so one that the machine has at the same path is read from there. */
+/* A file that the config itself brings is on no disk yet. */
 static int
-open_in_tree(const Layout *layout, const char *path, const McaInode *file, GError **error)
+open_in_tree(const Layout *layout, const char *path, GError **error)
 {
-    const char *name;
-    struct stat info;
-    g_auto(McaFd) parent = mca_disk_open_parent(layout->machine, path, &name);
-    g_auto(McaFd) fd = openat(parent, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd >= 0 && fstat(fd, &info) == 0 && info.st_dev == file->device && info.st_ino == file->number)
-        return mca_fd_steal(&fd);
+    int fd = mca_tree_open_fd(layout->tree, path);
+    if (fd >= 0)
+        return fd;
 
     g_autoptr(McaInode) whole = mca_tree_lookup(layout->tree, path, MCA_LOOKUP_CONTENTS, error);
     if (whole == NULL)
@@ -55,7 +50,7 @@ open_file(const Layout *layout, const char *name, GError **error)
     if (file == NULL)
         return -1;
     if (file->type == MCA_INODE_FILE)
-        return open_in_tree(layout, path, file, error);
+        return open_in_tree(layout, path, error);
 
     mca_fail(error, MCA_ERROR_IMAGE_PULL_FAILED, "there is no file %s; " COPY_CURE, given);
     return -1;

@@ -21,6 +21,7 @@ terminal_output serial
 echo {BOOT_BANNER}
 set root=(hd0)
 syslinux_source -s -r (hd0)/ -c (hd0)/ (hd0)/boot/loader/syslinux.cfg
+set timeout=0
 set prefix=(hd0)/boot/grub2
 source $prefix/custom.cfg
 """

@@ -120,7 +120,8 @@ def make_guest_sysroot(path: Path) -> Sysroot:
     """A sysroot for the agent to move onto a Debian stream. ostree keeps a syslinux.cfg in it for GRUB."""
     sysroot = Sysroot(path)
     sysroot.ostree("config", "set", "sysroot.bootloader", "syslinux")
-    write_files(path, {"boot/loader.0/syslinux.cfg": ""})
+    # With no timeout, GRUB would load the first entry and make no menu to fall back in.
+    write_files(path, {"boot/loader.0/syslinux.cfg": "TIMEOUT 1\n"})
     (path / "boot/loader").symlink_to("loader.0")
     (path / "boot/syslinux").mkdir()
     (path / "boot/syslinux/syslinux.cfg").symlink_to("../loader/syslinux.cfg")

@@ -60,11 +60,17 @@ def preview(host: OsHost, **config: Any) -> None:
     assert host.plan(**config).json["warnings"] == []
 
 
+def container_tool(program: str, *arguments: str | Path) -> str:
+    """No option moves the cache that these keep in /var/lib/containers."""
+    need(program)
+    return run("unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmpfs /var/lib && exec "$@"', "sh", program,
+               *arguments).strip()
+
+
 def skopeo_copy(source: str, destination: str, *options: str | Path) -> None:
     """From the open registry."""
-    need("skopeo")
-    run("skopeo", "--insecure-policy", "copy", "--quiet", "--src-tls-verify=false", *options,
-        f"docker://{source}", destination)
+    container_tool("skopeo", "--insecure-policy", "copy", "--quiet", "--src-tls-verify=false", *options,
+                   f"docker://{source}", destination)
 
 
 def publish(source: str, registry: Registry, name: str) -> str:

@@ -1,8 +1,10 @@
 """Images in a directory, which skopeo put there."""
 
+import gzip
+
 import pytest
 
-from beds.images import layer, os_tree, push_image
+from beds.images import layer, make_tar, os_tree, push_image
 from beds.os_host import version_of
 from beds.registry_fixtures import host_fixture, image_fixture, preview, skopeo_copy  # noqa: F401
 from beds.sysroot import unprotect
@@ -24,6 +26,13 @@ def test_takes_the_only_image_or_the_one_that_is_named(host, registry, image, la
         assert "which has: 1, site/os:2;" in host.refuse("ImagePullFailed", osImageURL=vague)
     assert version_of(host.apply(osImageURL="oci:/var/os:site/os:2")) == "2"
     assert version_of(host.apply(osImageURL=f"oci:/var/os@{image.partition('@')[2]}")) == "1"
+
+
+@pytest.mark.slow
+def test_a_layer_may_be_larger_than_any_file_that_is_read_whole(host, registry):
+    stored = gzip.compress(make_tar(os_tree("1")) + bytes(65 << 20), compresslevel=0)
+    skopeo_copy(push_image(registry, "os", [layer(stored)]), f"oci:{host.sysroot.var}/os:1")
+    preview(host, osImageURL="oci:/var/os")
 
 
 def test_refuses_what_is_damaged_or_missing(host, image, layout):

@@ -93,4 +93,9 @@ def test_an_os_that_another_tool_deployed_from_the_image_is_kept(host, registry,
     root.with_name(root.name + ".origin").write_text(
         f"[origin]\ncontainer-image-reference=ostree-unverified-registry:{image}\n")
     registry.stop()
-    assert host.apply(osImageURL=image).stem == root.stem
+    host.apply()
+    for _ in "the update", "the next start":
+        assert host.plan(osImageURL=image).json["disruption"] == []
+        assert host.apply(osImageURL=image) == root
+    status = host.agent.status()
+    assert status["current"] == status["desired"] and status["current"]["image"] == image

@@ -17,6 +17,7 @@ from beds.os_host import OsHost
 from beds.parts import need
 from beds.process import run
 from beds.registry import Registry, auth_json
+from beds.registry_fixtures import container_tool
 from beds.selinux import reference_policy
 
 pytestmark = pytest.mark.slow
@@ -103,13 +104,6 @@ def unpacked(layout, scratch):
     need("umoci")
     run("umoci", "unpack", "--image", f"{layout}:os", scratch / "unpacked")
     return describe(scratch / "unpacked/rootfs")
-
-
-def container_tool(program, *arguments):
-    """No option moves the cache that these keep in /var/lib/containers."""
-    need(program)
-    return run("unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmpfs /var/lib && exec "$@"', "sh", program,
-               *arguments).strip()
 
 
 def skopeo_copy(registry, *arguments):

@@ -17,6 +17,7 @@ from beds.images import ARCHITECTURE, layer, push_image
 from beds.os_host import version_of
 from beds.parts import need
 from beds.process import run
+from beds.registry_fixtures import skopeo_copy
 from beds.rpm_host import RpmHost
 from beds.rpms import KERNEL, REALTIME, REPOSITORY, el_tree, push_el_stream, push_extensions, repository
 from beds.sysroot import unprotect
@@ -239,12 +240,10 @@ def test_an_index_and_its_manifest_are_one_image(host, registry, el9):
 
 
 def test_a_directory_is_followed_when_its_image_changes(host, el9, el10):
-    need("skopeo")
     layout = host.sysroot.var / "image"
     for stream, version in (el9, "9"), (el10, "10"):
         shutil.rmtree(layout, ignore_errors=True)
-        run("skopeo", "copy", "--insecure-policy", "--src-tls-verify=false",
-            f"docker://{stream['osImageURL']}", f"oci:{layout}:os")
+        skopeo_copy(stream["osImageURL"], f"oci:{layout}:os")
         digest = json.loads((layout / "index.json").read_text())["manifests"][0]["digest"]
         assert version_of(host.apply(osImageURL=f"oci:/var/image@{digest}")) == version
     assert host.verbs == ["rebase", "upgrade"]
