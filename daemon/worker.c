@@ -189,6 +189,8 @@ mca_worker_main(const McaSource *source)
     /* Or ps and the journal would call this process "exe". */
     (void)prctl(PR_SET_NAME, "mcagent");
     program_invocation_short_name = "mcagent";
+    /* Under --once, the terminal may hang up because of the very update that has to be taken back. */
+    (void)signal(SIGHUP, SIG_IGN);
 
     g_autoptr(GBytes) order = mca_fd_read_all(STDIN_FILENO, MCA_MAX_MANIFEST_BYTES);
     gsize size = 0;

@@ -1,5 +1,6 @@
 /* mcagent rollback. It leaves a mark, which the service acts on if it runs, since it alone can ask for a
  * drain. */
+#include "common/collections.h"
 #include "daemon/cli/cli.h"
 #include "daemon/cli/print.h"
 #include "daemon/engine/planning.h"
@@ -50,6 +51,9 @@ preview(const McaInvocation *invocation, const McaState *stored, McaSteps **step
         mca_identity_set(&state->desired,
                          stored->rollback_from != NULL ? &stored->desired : &stored->current);
         state->phase = stored->rollback_from != NULL ? stored->phase : MCA_PHASE_REVERT;
+        if (stored->phase == MCA_PHASE_REVERT)
+            mca_findings_refuse(state->findings, MCA_ERROR_ROLLBACK_UNAVAILABLE,
+                                "the last update is being taken back already; see `mcagent status`");
         return state;
     }
 
@@ -63,10 +67,15 @@ preview(const McaInvocation *invocation, const McaState *stored, McaSteps **step
 static gboolean
 is_over(const McaSource *source, const McaState *state)
 {
-    gboolean awaits_reboot = mca_actions_have(state->actions, MCA_ACTION_REBOOT) &&
-                             (state->reboots > 0 || !source->settings->reboot);
-    return state->phase >= MCA_PHASE_COMMIT ? awaits_reboot && state->phase != MCA_PHASE_VERIFY
-                                            : state->rollback_from == NULL;
+    if (state->phase < MCA_PHASE_COMMIT)
+        return state->rollback_from == NULL;
+
+    /* The service keeps trying, but the admin should hear of it now. */
+    MCA_FOREACH (const GError, problem, state->findings->problems)
+        if (problem->code != MCA_ERROR_TARGET_HELD)
+            return TRUE;
+    return mca_actions_have(state->actions, MCA_ACTION_REBOOT) && state->phase != MCA_PHASE_VERIFY &&
+           (state->reboots > 0 || !source->settings->reboot);
 }
 
 /* Until the rollback has ended, or only its reboot is left. */

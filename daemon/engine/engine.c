@@ -143,8 +143,7 @@ mca_pass_unstage(McaPass *pass, GError **error)
 static void
 end_trial(McaState *state)
 {
-    g_strfreev(state->excused);
-    state->excused = g_new0(char *, 1);
+    g_clear_pointer(&state->excused, g_strfreev);
     g_clear_pointer(&state->waiting_for, g_free);
     g_clear_pointer(&state->trial_boot_id, g_free);
     state->trial_boots = 0;

@@ -66,7 +66,8 @@ run_checks(McaPass *pass, const McaConfig *config, gboolean baseline)
         mca_health_check_units((const char *const *)units, checks);
         mca_health_check_network(checks);
     }
-    if (options->kubeconfig != NULL && !g_strv_contains((const char *const *)pass->state->excused, API))
+    if (options->kubeconfig != NULL &&
+        (baseline || !g_strv_contains((const char *const *)pass->state->excused, API)))
         check_cluster(pass, baseline, checks);
     mca_health_check_programs(
         pass->host, options->timeout_s > 0 ? MIN(options->timeout_s, CHECK_LIMIT_S) : CHECK_LIMIT_S, checks);
@@ -78,13 +79,11 @@ mca_pass_take_baseline(McaPass *pass, const McaConfig *config)
 {
     McaState *state = pass->state;
 
-    g_strfreev(state->excused);
-    state->excused = g_new0(char *, 1);
+    g_clear_pointer(&state->excused, g_strfreev);
     if (state->changes->len == 0)
         return;
 
     g_autoptr(GPtrArray) checks = run_checks(pass, config, TRUE);
-    g_strfreev(state->excused);
     state->excused = mca_health_list_unwell(checks);
 }
 
@@ -102,10 +101,14 @@ gboolean
 mca_pass_await_health(McaPass *pass, const McaConfig *config, McaFindings *findings)
 {
     McaState *state = pass->state;
-    gint64 deadline = get_deadline(pass);
 
-    for (gint64 pause_us = FIRST_PAUSE_US; state->changes->len > 0;
-         pause_us = MIN(2 * pause_us, MAX_PAUSE_US)) {
+    /* The update changes nothing, or a release with no gate began it, and nobody knows what was well before.
+     */
+    if (state->excused == NULL)
+        return TRUE;
+
+    gint64 deadline = get_deadline(pass);
+    for (gint64 pause_us = FIRST_PAUSE_US;; pause_us = MIN(2 * pause_us, MAX_PAUSE_US)) {
         g_autoptr(GPtrArray) checks = run_checks(pass, config, FALSE);
         gint64 left_us = deadline - g_get_monotonic_time();
 

@@ -94,6 +94,9 @@ gboolean mca_pass_await_health(McaPass *pass, const McaConfig *config, McaFindin
 void mca_pass_take_rollback(McaPass *pass);
 gboolean mca_pass_note_leaving(McaPass *pass, const McaPlan *plan, GError **error);
 
+/* For a rollback that has just been verified. */
+void mca_pass_hold_what_is_left(McaPass *pass);
+
 /* Has the boot loader fall back from the default deployment if that does not boot, or with FALSE no longer.
  */
 gboolean mca_pass_arm_fallback(McaPass *pass, gboolean armed, GError **error);

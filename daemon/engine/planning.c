@@ -206,7 +206,12 @@ mca_planning_check_hold(McaHost *host, const McaState *state, const McaTarget *t
 
     g_autofree char *key = mca_planning_get_target_key(target);
     g_autofree char *os_key = mca_planning_get_os_key(target);
-    if (g_strcmp0(key, state->held_key) == 0 || g_strcmp0(os_key, state->held_os_key) == 0)
+    if (g_strcmp0(key, state->left_key) == 0)
+        mca_findings_refuse(
+            findings, MCA_ERROR_TARGET_HELD,
+            "%s is held; change it, or run `mcagent retry`. It was left by `mcagent rollback`",
+            target->config->name);
+    else if (g_strcmp0(key, state->held_key) == 0 || g_strcmp0(os_key, state->held_os_key) == 0)
         mca_findings_refuse(findings, MCA_ERROR_TARGET_HELD,
                             "%s is held; change %s, or run `mcagent retry`. It was rolled back for: %s",
                             target->config->name,

@@ -46,6 +46,7 @@ lift_hold(McaState *state)
     g_clear_pointer(&state->held_key, g_free);
     g_clear_pointer(&state->held_os_key, g_free);
     g_clear_pointer(&state->held_reason, g_free);
+    g_clear_pointer(&state->left_key, g_free);
     state->reboots = 0;
 }
 
@@ -56,7 +57,7 @@ take_target(McaPass *pass)
 {
     McaState *state = pass->state;
 
-    if (state->held_key != NULL)
+    if (state->held_key != NULL && state->rollback_from == NULL)
         lift_hold(state);
     if (!mca_pass_is_superseded(pass))
         return;

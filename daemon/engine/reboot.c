@@ -2,6 +2,7 @@
 #include "daemon/engine/pass.h"
 #include "daemon/host/boot.h"
 #include "daemon/host/systemd.h"
+#include "policy/next-tree.h"
 
 #define BOOT_LOADER_TRIES 2 /* so that one power cut does not condemn an OS */
 
@@ -63,6 +64,21 @@ mca_pass_reboot(McaPass *pass)
     return mca_pass_stall(pass, error);
 }
 
+/* An agent that does not ship the snippet would verify the update and leave the counter running. */
+static gboolean
+would_disarm(McaPass *pass)
+{
+    McaOs *os = pass->host->os;
+    McaTree *image = os->class->open_image(os, pass->state->deployment, NULL);
+    if (image == NULL)
+        return TRUE;
+
+    g_autoptr(McaTree) next = mca_next_tree_new(&pass->host->disk->tree, image);
+    g_autoptr(McaInode) snippet =
+        mca_tree_follow(next, MCA_DEFAULTS_DIR "/grub-fallback.cfg", MCA_LOOKUP_METADATA, NULL);
+    return snippet == NULL || snippet->type == MCA_INODE_FILE;
+}
+
 gboolean
 mca_pass_arm_fallback(McaPass *pass, gboolean armed, GError **error)
 {
@@ -70,6 +86,10 @@ mca_pass_arm_fallback(McaPass *pass, gboolean armed, GError **error)
     McaOs *os = pass->host->os;
     if (state->deployment == NULL)
         return TRUE;
+
+    if (armed && state->phase == MCA_PHASE_COMMIT && pass->host->root == NULL && !would_disarm(pass))
+        return mca_fail(error, MCA_ERROR_HOST,
+                        "the new OS has no " MCA_DEFAULTS_DIR "/grub-fallback.cfg, so its agent is too old");
 
     /* This makes /boot writable too. If it does not, the write says so. */
     if (pass->host->root == NULL)

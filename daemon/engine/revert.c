@@ -101,5 +101,8 @@ mca_phase_revert(McaPass *pass)
     g_autoptr(GError) reopening = NULL;
     if (pass->host->root != NULL && !mca_host_pretend_boot(pass->host, &reopening))
         return mca_pass_stall(pass, reopening);
+
+    /* A rollback that was asked for meanwhile meant this update, and not the one before. */
+    mca_state_dir_remove(pass->host->disk, MCA_FILE_ROLLBACK, NULL);
     return mca_pass_conclude(pass);
 }

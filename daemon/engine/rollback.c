@@ -143,16 +143,49 @@ mca_pass_take_rollback(McaPass *pass)
     mca_pass_set_request(pass, pass->rollback);
 }
 
-/* The host's own record is the truth: another daemon, or Ignition, may have applied it. */
+static void
+remember_tag(McaState *state, const char *image, const char *digest)
+{
+    if (image != NULL && digest != NULL)
+        g_hash_table_insert(state->tags, g_strdup(image), g_strdup(digest));
+}
+
+void
+mca_pass_hold_what_is_left(McaPass *pass)
+{
+    McaState *state = pass->state;
+    const McaMilestone *left = state->leaving;
+
+    if (state->held_key == NULL)
+        mca_pass_hold(pass, state->rollback_from, NULL, "`mcagent rollback`");
+    else
+        mca_string_set(&state->left_key, state->rollback_from);
+
+    /* The source's tags still lead to what was left. With the old pins it would seem to want the old OS. */
+    if (left != NULL) {
+        remember_tag(state, left->identity.image, left->image_digest);
+        remember_tag(state, left->extensions_image, left->extensions_digest);
+    }
+}
+
+/* Makes verified.json the config that the host has, and sets *@name to its name, or leaves that NULL if there
+ * is none. The host's own record goes first, since another daemon or Ignition may have applied it; but it may
+ * be damaged. */
 static gboolean
-keep_current_config(McaHost *host, GError **error)
+keep_current_config(McaHost *host, const McaPlan *plan, char **name, GError **error)
 {
     g_autoptr(McaInode) current = read_current_config(host, error);
     g_autoptr(GBytes) kept = NULL;
-
     if (current == NULL || !mca_state_dir_read(host->disk, MCA_FILE_VERIFIED, &kept, error))
         return FALSE;
-    return current->contents == NULL || (kept != NULL && g_bytes_equal(kept, current->contents)) ||
+
+    if (plan->current_name == NULL || current->contents == NULL) {
+        g_autoptr(McaConfig) config = parse(kept, MCA_FILE_VERIFIED);
+        *name = g_strdup(config != NULL ? config->name : current->contents != NULL ? "unknown" : NULL);
+        return TRUE;
+    }
+    *name = g_strdup(plan->current_name);
+    return (kept != NULL && g_bytes_equal(kept, current->contents)) ||
            mca_state_dir_write(host->disk, MCA_FILE_VERIFIED, current->contents, 0600, error);
 }
 
@@ -161,15 +194,20 @@ mca_pass_note_leaving(McaPass *pass, const McaPlan *plan, GError **error)
 {
     McaState *state = pass->state;
     g_autoptr(McaOsStatus) os = NULL;
+    g_autofree char *name = NULL;
 
     g_clear_pointer(&state->leaving, mca_milestone_free);
     if (plan->is_current && !mca_plan_changes_image(plan))
         return TRUE;
-    if (!keep_current_config(pass->host, error) || !mca_pass_query_os(pass, &os, error))
+    if (!keep_current_config(pass->host, plan, &name, error) || !mca_pass_query_os(pass, &os, error))
         return FALSE;
+    if (plan->current_name == NULL && g_strcmp0(name, state->desired.config) == 0 &&
+        !mca_plan_changes_image(plan))
+        return TRUE;
 
     state->leaving = g_new0(McaMilestone, 1);
     mca_identity_set(&state->leaving->identity, &state->current);
+    mca_string_set(&state->leaving->identity.config, name);
     if (os == NULL)
         return TRUE;
 

@@ -26,6 +26,7 @@ static const struct {
     {"trialBootId", G_STRUCT_OFFSET(McaState, trial_boot_id)},
     {"rollbackFrom", G_STRUCT_OFFSET(McaState, rollback_from)},
     {"heldKey", G_STRUCT_OFFSET(McaState, held_key)},
+    {"leftKey", G_STRUCT_OFFSET(McaState, left_key)},
     {"heldOsKey", G_STRUCT_OFFSET(McaState, held_os_key)},
     {"heldReason", G_STRUCT_OFFSET(McaState, held_reason)},
 };
@@ -38,7 +39,6 @@ mca_state_new(void)
     state->changes = mca_changes_new();
     state->actions = mca_actions_new();
     state->tags = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    state->excused = g_new0(char *, 1);
     state->previous_kargs = g_new0(char *, 1);
     return state;
 }
@@ -228,10 +228,12 @@ mca_state_serialize(const McaState *state)
                                            "previousKernelArguments", kargs));
     json_object_update_new(
         json, json_pack("{s:o, s:b, s:i, s:I, s:o, s:b, s:i}", "excused",
-                        mca_json_from_strv((const char *const *)state->excused), "controlPlane",
-                        state->control_plane, "trialBoots", (int)state->trial_boots, "healthDeadline",
-                        (json_int_t)state->health_deadline_us, "leaving", encode_milestone(state->leaving),
-                        "skipDrain", state->skip_drain, "chores", (int)state->chores));
+                        state->excused != NULL ? mca_json_from_strv((const char *const *)state->excused)
+                                               : json_null(),
+                        "controlPlane", state->control_plane, "trialBoots", (int)state->trial_boots,
+                        "healthDeadline", (json_int_t)state->health_deadline_us, "leaving",
+                        encode_milestone(state->leaving), "skipDrain", state->skip_drain, "chores",
+                        (int)state->chores));
     for (gsize i = 0; i < G_N_ELEMENTS(strings); i++)
         json_object_set_new(json, strings[i].key,
                             encode_text(G_STRUCT_MEMBER(char *, state, strings[i].offset)));
@@ -265,8 +267,8 @@ decode_milestone(const json_t *json)
 static void
 decode_trial(McaState *state, const json_t *json)
 {
-    g_strfreev(state->excused);
-    state->excused = mca_json_to_strv(json_object_get(json, "excused"));
+    if (mca_json_get(json, "excused") != NULL)
+        state->excused = mca_json_to_strv(json_object_get(json, "excused"));
     state->control_plane = json_is_true(json_object_get(json, "controlPlane"));
     state->waiting_for = g_strdup(mca_json_get_string(json, "waitingFor"));
     state->trial_boots = json_integer_value(json_object_get(json, "trialBoots"));

@@ -81,7 +81,7 @@ typedef struct {
     char
         *live_deployment; /* the last such one that was verified, which stays staged until a boot starts it */
 
-    GStrv excused;          /* the health checks that were not good before the commit */
+    GStrv excused; /* the health checks that were not good before the commit; NULL if none were run */
     gboolean control_plane; /* as the Node's labels said then */
     char *waiting_for;      /* the health check that holds the update up, or NULL */
     char *trial_boot_id;    /* the last boot of the verify phase */
@@ -99,6 +99,7 @@ typedef struct {
     char *held_key;    /* a target that was rolled back, or NULL */
     char *held_os_key; /* set too if its OS did not boot */
     char *held_reason;
+    char *left_key; /* held too: what `mcagent rollback` left while another target was held */
 } McaState;
 
 McaState *mca_state_new(void);

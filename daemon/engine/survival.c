@@ -17,7 +17,13 @@ check_settings(McaPlan *plan)
         return;
 
     g_autoptr(McaFindings) findings = mca_findings_new();
-    mca_settings_free(mca_settings_load(plan->result, findings));
+    g_autoptr(McaSettings) settings = mca_settings_load(plan->result, findings);
+    g_autoptr(McaInode) rpm_ostree =
+        mca_tree_follow(plan->result, "/usr/bin/rpm-ostree", MCA_LOOKUP_METADATA, NULL);
+    if (settings->backend == MCA_BACKEND_RPM_OSTREE && rpm_ostree != NULL &&
+        rpm_ostree->type != MCA_INODE_FILE)
+        mca_findings_refuse(findings, MCA_ERROR_INVALID_SETTINGS,
+                            "os-backend: the host has no rpm-ostree; choose auto");
     MCA_FOREACH (const GError, problem, findings->problems)
         mca_findings_refuse(plan->findings, MCA_ERROR_INVALID_SETTINGS,
                             "the config would break the agent's own %s", problem->message);

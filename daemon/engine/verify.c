@@ -160,6 +160,8 @@ count_trial_boot(McaPass *pass)
         state->trial_boots++;
         state->health_deadline_us = 0;
         mca_pass_enter(pass, MCA_PHASE_VERIFY);
+        /* This OS does boot, so the boot loader's count starts anew. */
+        mca_pass_arm_fallback(pass, TRUE, NULL);
     }
     return state->trial_boots <= MAX_TRIAL_BOOTS;
 }
@@ -188,7 +190,7 @@ accept_update(McaPass *pass, const McaTarget *target, const McaIdentity *seen)
 
     mca_identity_set(&state->current, seen);
     if (state->rollback_from != NULL)
-        mca_pass_hold(pass, state->rollback_from, NULL, "`mcagent rollback`");
+        mca_pass_hold_what_is_left(pass);
     state->chores = MCA_CHORE_FILE | (state->deployment != NULL || boot_now ? MCA_CHORE_PIN : 0);
     if (state->leaving != NULL) {
         state->chores |= MCA_CHORE_ROTATE;

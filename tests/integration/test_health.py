@@ -1,11 +1,14 @@
 """The health gate, and the boot loader's counter. Units and the network are checked in the guest."""
 
+import json
+import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from beds.agent import Agent, file, machine_config, write_files, write_manifests
+from beds.agent import Agent, environment, file, machine_config, write_files, write_manifests
 from beds.images import push_tiny_stream
 from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.kube_host import DRAINING_FILE
@@ -142,13 +145,21 @@ def test_a_host_that_keeps_going_down_before_it_is_verified_goes_back(agent, tre
     assert "went down 3 times" in agent.status()["problems"][0]["message"]
 
 
+def test_an_update_that_a_release_without_the_gate_began_is_not_condemned_for_an_old_fault(agent, tree):
+    install_check(tree, "false")
+    agent.apply(config(agent, "any"), "--no-reboot")
+    path = tree / "var/lib/mcagent/state.json"
+    path.write_text(json.dumps({key: value for key, value in json.loads(path.read_text()).items() if key != "excused"}))
+    assert agent.apply(config(agent, "any")).json["state"] == "Done"
+
+
 def set_ready(host, ready):
     condition = {"type": "Ready", "status": "True" if ready else "False"}
     host.cluster.request("PATCH", f"/api/v1/nodes/{host.name}/status", {"status": {"conditions": [condition]}})
 
 
 def begin_update(host):
-    """Returns once the new config is written, and the check has held the worker just ahead of the next probe."""
+    """Returns once the new config is written, and waits at the gate."""
     new = host.create_config("new")
     host.controller.set_desired(new)
     wait_for(lambda: host.agent.status()["waitingFor"], "the gate")
@@ -177,6 +188,17 @@ def test_a_node_that_is_no_longer_ready_is_rolled_back_and_given_back(host, tree
     with host.service():
         node = host.controller.wait_for(lambda node: "is not Ready" in (node["reason"] or "") and not node.cordoned)
     assert (node["state"], node["currentConfig"], host.read()) == ("Degraded", host.config_name("old"), "old")
+
+
+def test_one_pass_outlives_the_terminal_that_its_update_cuts_off(host, tree, gated):
+    set_deadline(tree, 1000)
+    host.controller.set_desired(host.create_config("new"))
+    with subprocess.Popen(host.agent.command("--once", "--apply", *host.options()), env=environment(),
+                          stdin=subprocess.DEVNULL, start_new_session=True) as process:
+        wait_for(lambda: host.agent.status()["waitingFor"], "the gate")
+        os.killpg(process.pid, signal.SIGHUP)
+        gated.touch()
+    assert process.returncode == 0 and host.controller.wait_until_settled()
 
 
 @pytest.mark.parametrize("label, setting, outcome", [

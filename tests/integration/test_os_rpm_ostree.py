@@ -15,7 +15,6 @@ from beds.agent import (Agent, binary, environment, file, machine_config, snapsh
                         write_manifests)
 from beds.images import ARCHITECTURE, layer, push_image
 from beds.os_host import version_of
-from beds.parts import need
 from beds.process import run
 from beds.registry_fixtures import skopeo_copy
 from beds.rpm_host import RpmHost

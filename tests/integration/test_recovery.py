@@ -164,9 +164,10 @@ def test_a_boot_that_cannot_undo_half_a_transaction_holds_the_workloads(agent, t
     assert "/var/lib/mcagent/journal" in agent.run("--step=boot", expect=1).stderr
 
 
-def test_a_config_that_would_break_the_settings_is_refused(agent, tree, manifests):
+@pytest.mark.parametrize("line", ["drift=never", "os-backend=rpm-ostree"])
+def test_a_config_that_would_break_the_settings_is_refused(agent, tree, manifests, line):
     before = snapshot(tree)
-    bad = machine_config("50-agent", files=[file("/etc/mcagent/mcagent.conf", "drift=never\n")])
+    bad = machine_config("50-agent", files=[file("/etc/mcagent/mcagent.conf", line)])
     assert agent.apply(write_manifests(manifests / "a.yaml", bad), expect=1).codes == ["InvalidSettings"]
     assert snapshot(tree) == before
 

@@ -59,6 +59,60 @@ def test_a_repair_is_no_update_to_go_back_from(agent, tree):
     assert (tree / "etc/motd").read_text() == "one"
 
 
+def test_neither_is_the_repair_of_a_damaged_record(agent, tree):
+    apply(agent, **motd("one"))
+    apply(agent, **motd("two"))
+    (tree / "etc/machine-config-daemon/currentconfig").write_text("{")
+    agent.apply(source(agent, "two"))
+    roll_back(agent)
+    assert (tree / "etc/motd").read_text() == "one"
+
+
+def install_check(tree, script):
+    write_files(tree, {"etc/mcagent/health.d/check": f'#!/bin/sh\ncd "$MCAGENT_ROOT"\n{script}\n'})
+    (tree / "etc/mcagent/health.d/check").chmod(0o755)
+
+
+def test_a_target_that_was_condemned_stays_held_beside_the_one_that_is_left(agent, tree):
+    install_check(tree, "test ! -e etc/only-three")
+    apply(agent, **motd("one"))
+    apply(agent, **motd("two"))
+    agent.apply(source(agent, "three"), expect=1)
+    roll_back(agent)
+    for text in "two", "three":
+        assert agent.apply(source(agent, text), expect=1).codes == ["TargetHeld"]
+
+
+def test_one_that_is_asked_for_as_an_update_fails_goes_back_one_step_only(agent, tree):
+    install_check(tree, "test ! -e etc/only-three || { touch var/lib/mcagent/rollback; false; }")
+    apply(agent, **motd("one"))
+    apply(agent, **motd("two"))
+    assert agent.apply(source(agent, "three"), expect=1).codes == ["HealthCheckFailed"]
+    assert agent.apply(source(agent, "three"), expect=1).codes == ["TargetHeld"]
+    assert (tree / "etc/motd").read_text() == "two"
+
+
+def test_says_so_when_the_service_cannot_undo_the_update(agent, tree):
+    with agent.service("--from", source(agent, "one"), "--no-reboot") as service:
+        service.wait_for(lambda: agent.status()["phase"] == "activate", "the commit")
+        (tree / "var/lib/mcagent/journal").write_text("damaged")
+        assert "StateUnreadable" in roll_back(agent, expect=1).codes
+        assert roll_back(agent, expect=1).codes == ["RollbackUnavailable"]
+
+
+@pytest.mark.slow
+def test_a_tag_that_was_left_stays_held_while_its_registry_is_down(sysroot, registry, manifests):
+    host, name = OsHost(sysroot, manifests), f"{registry.host}/os:latest"
+    for version in "1", "2":
+        push_image(registry, "os", [layer(os_tree(version))])
+        host.apply(osImageURL=name)
+    roll_back(host.agent)
+    for change in registry.stop, registry.start:
+        change()
+        host.refuse("TargetHeld", osImageURL=name)
+    assert version_of(sysroot.default) == "1"
+
+
 def test_goes_back_to_a_config_that_another_daemon_applied(agent, tree):
     theirs = machine_config("rendered-theirs", files=[file("/etc/motd", "theirs")])
     write_files(tree, {"etc/machine-config-daemon/currentconfig": json.dumps(theirs), "etc/motd": "theirs"})
