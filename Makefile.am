@@ -9,13 +9,17 @@ LDADD = libmca.a $(DEPS_LIBS)
 noinst_LIBRARIES = libmca.a
 libmca_a_SOURCES = \
 	common/accounts.c common/accounts.h \
+	common/attachments.c common/attachments.h \
 	common/backoff.c common/backoff.h \
+	common/buffer.c common/buffer.h \
 	common/change.c common/change.h \
 	common/collections.c common/collections.h \
 	common/contents.c common/contents.h \
+	common/credentials.c common/credentials.h \
 	common/data-url.c common/data-url.h \
 	common/digest.c common/digest.h \
 	common/document.c common/document.h \
+	common/elf-file.c common/elf-file.h \
 	common/error.c common/error.h \
 	common/findings.c common/findings.h \
 	common/grub-env.c common/grub-env.h \
@@ -30,6 +34,7 @@ libmca_a_SOURCES = \
 	common/limits.h \
 	common/machine-config.c common/machine-config.h \
 	common/manifests.c common/manifests.h \
+	common/names.c common/names.h \
 	common/oci.c common/oci.h \
 	common/os-release.c common/os-release.h \
 	common/os-spec.c common/os-spec.h \
@@ -37,12 +42,20 @@ libmca_a_SOURCES = \
 	common/paths.h \
 	common/places.c common/places.h \
 	common/progress.h \
+	common/proxy.c common/proxy.h \
 	common/registries.c common/registries.h \
+	common/rpm-requests.c common/rpm-requests.h \
+	common/rpm-status.c common/rpm-status.h \
 	common/schema.c common/schema.h \
+	common/secrets.c common/secrets.h \
+	common/signature.c common/signature.h \
 	common/steps.c common/steps.h \
+	common/tally.c common/tally.h \
 	common/text.c common/text.h \
 	common/toml.c common/toml.h \
+	common/tree-search.c common/tree-search.h \
 	common/tree.c common/tree.h \
+	common/trust-policy.c common/trust-policy.h \
 	common/unit-file.c common/unit-file.h \
 	common/yaml-reader.c common/yaml-reader.h \
 	common/yaml-writer.c common/yaml-writer.h \
@@ -57,6 +70,7 @@ libmca_a_SOURCES = \
 	daemon/cli/rollback.c \
 	daemon/cli/status.c \
 	daemon/cli/steps.c \
+	daemon/cli/streams.c \
 	daemon/drift.c daemon/drift.h \
 	daemon/engine/commit.c \
 	daemon/engine/engine.c daemon/engine/engine.h \
@@ -85,6 +99,7 @@ libmca_a_SOURCES = \
 	daemon/host/host.c daemon/host/host.h \
 	daemon/host/inode-writer.c daemon/host/inode-writer.h \
 	daemon/host/journal.c daemon/host/journal.h \
+	daemon/host/labels.c daemon/host/labels.h \
 	daemon/host/locate.c daemon/host/locate.h \
 	daemon/host/shadow.c daemon/host/shadow.h \
 	daemon/host/state-dir.c daemon/host/state-dir.h \
@@ -99,6 +114,7 @@ libmca_a_SOURCES = \
 	daemon/kube/node-watch.c daemon/kube/node-watch.h \
 	daemon/kube/reporter.c daemon/kube/reporter.h \
 	daemon/kube/retry.c daemon/kube/retry.h \
+	daemon/kube/streams.c daemon/kube/streams.h \
 	daemon/kube/target.c daemon/kube/target.h \
 	daemon/kube/transfers.c daemon/kube/transfers.h \
 	daemon/log.c daemon/log.h \
@@ -106,13 +122,32 @@ libmca_a_SOURCES = \
 	daemon/os/commit-tree.c daemon/os/commit-tree.h \
 	daemon/os/compose.c daemon/os/compose.h \
 	daemon/os/deployments.c daemon/os/deployments.h \
+	daemon/os/layer-apply.c \
+	daemon/os/layer-format.c daemon/os/layer-format.h \
 	daemon/os/layer.c daemon/os/layer.h \
 	daemon/os/layout.c daemon/os/layout.h \
+	daemon/os/libostree.c daemon/os/libostree.h \
 	daemon/os/mtree.c daemon/os/mtree.h \
 	daemon/os/native.c daemon/os/native.h \
 	daemon/os/origin.c daemon/os/origin.h \
 	daemon/os/os.c daemon/os/os.h \
 	daemon/os/pull.c daemon/os/pull.h \
+	daemon/os/rpm-ostree/auth-file.c daemon/os/rpm-ostree/auth-file.h \
+	daemon/os/rpm-ostree/backend.c daemon/os/rpm-ostree/backend.h \
+	daemon/os/rpm-ostree/boot-loader.c daemon/os/rpm-ostree/boot-loader.h \
+	daemon/os/rpm-ostree/child.c daemon/os/rpm-ostree/child.h \
+	daemon/os/rpm-ostree/command.c daemon/os/rpm-ostree/command.h \
+	daemon/os/rpm-ostree/layered.c daemon/os/rpm-ostree/layered.h \
+	daemon/os/rpm-ostree/links.c daemon/os/rpm-ostree/links.h \
+	daemon/os/rpm-ostree/offer.c daemon/os/rpm-ostree/offer.h \
+	daemon/os/rpm-ostree/order.c daemon/os/rpm-ostree/order.h \
+	daemon/os/rpm-ostree/preview.c daemon/os/rpm-ostree/preview.h \
+	daemon/os/rpm-ostree/record.c daemon/os/rpm-ostree/record.h \
+	daemon/os/rpm-ostree/repo-file.c daemon/os/rpm-ostree/repo-file.h \
+	daemon/os/rpm-ostree/repodata.c daemon/os/rpm-ostree/repodata.h \
+	daemon/os/rpm-ostree/sequence.c daemon/os/rpm-ostree/sequence.h \
+	daemon/os/rpm-ostree/site.c daemon/os/rpm-ostree/site.h \
+	daemon/os/rpm-ostree/stage.c daemon/os/rpm-ostree/stage.h \
 	daemon/os/staging-live.c \
 	daemon/os/staging-offline.c \
 	daemon/os/staging.h \
@@ -123,19 +158,34 @@ libmca_a_SOURCES = \
 	daemon/registry/client.c daemon/registry/client.h \
 	daemon/registry/endpoint.c daemon/registry/endpoint.h \
 	daemon/registry/http.c daemon/registry/http.h \
+	daemon/registry/image-source.h \
 	daemon/registry/lookup.c daemon/registry/lookup.h \
+	daemon/registry/oci-layout.c daemon/registry/oci-layout.h \
+	daemon/registry/remote.c daemon/registry/remote.h \
+	daemon/registry/resolve.c daemon/registry/resolve.h \
+	daemon/registry/secrets.c daemon/registry/secrets.h \
+	daemon/registry/tls.c daemon/registry/tls.h \
 	daemon/service.c daemon/service.h \
 	daemon/settings.c daemon/settings.h \
+	daemon/source/discovery.c daemon/source/discovery.h \
+	daemon/source/image-cache.c daemon/source/image-cache.h \
+	daemon/source/image-file.c daemon/source/image-file.h \
 	daemon/source/scan.c daemon/source/scan.h \
 	daemon/source/source.c daemon/source/source.h \
+	daemon/source/stream-offer.c daemon/source/stream-offer.h \
 	daemon/source/watch.c daemon/source/watch.h \
 	daemon/worker.c daemon/worker.h \
+	policy/agent-start.c policy/agent-start.h \
 	policy/bootable.c policy/bootable.h \
 	policy/disruption.c policy/disruption.h \
 	policy/extension-trees.c policy/extension-trees.h \
 	policy/health.c policy/health.h \
+	policy/image-trust.c policy/image-trust.h \
+	policy/library-search.c policy/library-search.h \
 	policy/live-image.c policy/live-image.h \
+	policy/loader.c policy/loader.h \
 	policy/next-tree.c policy/next-tree.h \
+	policy/nic-names.c policy/nic-names.h \
 	policy/node-protocol.c policy/node-protocol.h \
 	policy/plan/adopt.c \
 	policy/plan/compare.c \
@@ -150,31 +200,69 @@ libmca_a_SOURCES = \
 	policy/plan/units.c \
 	policy/plan/users.c \
 	policy/registries-change.c policy/registries-change.h \
+	policy/render/catalog.c policy/render/catalog.h \
 	policy/render/merge.c policy/render/merge.h \
 	policy/render/pool.c policy/render/pool.h \
+	policy/render/release.c policy/render/release.h \
 	policy/render/render.c policy/render/render.h \
 	policy/render/streams.c policy/render/streams.h \
+	policy/rpm/calls.c policy/rpm/calls.h \
+	policy/rpm/failures.c policy/rpm/failures.h \
+	policy/rpm/layers.c policy/rpm/layers.h \
+	policy/rpm/release.c policy/rpm/release.h \
+	policy/rpm/supply.c policy/rpm/supply.h \
+	policy/rpm/table.c policy/rpm/table.h \
+	policy/unit-programs.c policy/unit-programs.h \
 	policy/unit-search.c policy/unit-search.h
 
 check_PROGRAMS = \
+	tests/unit/print-rpm-status \
+	tests/unit/test-agent-start \
 	tests/unit/test-backoff \
 	tests/unit/test-contents \
 	tests/unit/test-document \
+	tests/unit/test-elf-file \
+	tests/unit/test-fuzz-seeds \
 	tests/unit/test-health \
 	tests/unit/test-image-ref \
+	tests/unit/test-image-trust \
 	tests/unit/test-kargs \
 	tests/unit/test-node-protocol \
 	tests/unit/test-oci \
 	tests/unit/test-os-release \
 	tests/unit/test-plan \
+	tests/unit/test-pull \
 	tests/unit/test-registries \
-	tests/unit/test-toml
+	tests/unit/test-registry-settings \
+	tests/unit/test-rpm \
+	tests/unit/test-toml \
+	tests/unit/would-start
 
-include build-aux/registry.am
-include build-aux/rpm-ostree.am
-include build-aux/import.am
-include build-aux/streams.am
-include build-aux/input.am
+# The table of packages is compiled in, so that it needs no installing.
+dist_noinst_DATA = policy/rpm/packages.conf
+nodist_libmca_a_SOURCES = policy/rpm/default-table.c
+MOSTLYCLEANFILES = policy/rpm/default-table.c
+policy/rpm/default-table.c: policy/rpm/packages.conf
+	$(AM_V_GEN)$(MKDIR_P) policy/rpm && { \
+		echo 'const char mca_rpm_default_table[] ='; \
+		$(SED) -e '/^#/d' -e 's/.*/"&\\n"/' $(srcdir)/policy/rpm/packages.conf; \
+		echo ';'; \
+	} >$@
+
+fuzz_sources = \
+	tests/fuzz/configs.c \
+	tests/fuzz/entry.c \
+	tests/fuzz/host.c \
+	tests/fuzz/images.c \
+	tests/fuzz/stage.c tests/fuzz/stage.h \
+	tests/fuzz/targets.c tests/fuzz/targets.h
+
+tests_unit_test_fuzz_seeds_SOURCES = tests/unit/test-fuzz-seeds.c $(fuzz_sources)
+
+# Only build-aux/fuzz makes this, with clang.
+EXTRA_PROGRAMS = fuzzer
+fuzzer_SOURCES = $(fuzz_sources)
+fuzzer_LDFLAGS = $(AM_LDFLAGS) -fsanitize=fuzzer
 
 bin_PROGRAMS = mcagent
 mcagent_SOURCES = daemon/main.c

@@ -71,3 +71,12 @@ mca_findings_add_all(McaFindings *findings, const McaFindings *more)
     MCA_FOREACH (const char, warning, more->warnings)
         mca_findings_warn(findings, "%s", warning);
 }
+
+gboolean
+mca_findings_have(const McaFindings *findings, McaError code)
+{
+    MCA_FOREACH (const GError, problem, findings->problems)
+        if (problem->code == (int)code)
+            return TRUE;
+    return FALSE;
+}

@@ -21,6 +21,8 @@ gboolean mca_findings_add_error(McaFindings *findings, const GError *error);
 void mca_findings_warn(McaFindings *findings, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void mca_findings_add_all(McaFindings *findings, const McaFindings *more);
 
+gboolean mca_findings_have(const McaFindings *findings, McaError code);
+
 static inline gboolean
 mca_findings_ok(const McaFindings *findings)
 {

@@ -117,6 +117,9 @@ find_layout_fault(const char *text, const McaImageRef *ref)
         return "it is too long; it may have " G_STRINGIFY(MAX_REFERENCE_BYTES) " characters";
     if (!matches("/[^[:cntrl:]]*", ref->path))
         return "the directory is no absolute path; write oci:/DIRECTORY or oci:/DIRECTORY:TAG";
+    g_autofree char *clean = g_canonicalize_filename(ref->path, NULL);
+    if (strchr(strrchr(clean, '/'), '@') != NULL)
+        return "the directory's own name has an @, which starts a digest; rename it";
     if (ref->digest != NULL && !mca_image_digest_is_valid(ref->digest))
         return DIGEST_FAULT;
     if (ref->tag != NULL && !matches(LAYOUT_TAG_PATTERN, ref->tag))

@@ -101,6 +101,9 @@ read_layers(McaOciManifest *manifest, const json_t *layers, GError **error)
         if (layer == NULL)
             return FALSE;
         g_ptr_array_add(manifest->layers, layer);
+        if (layer->size > (guint64)MCA_MAX_LAYER_GIB << 30)
+            return mca_fail(error, MCA_ERROR_IMAGE_CORRUPT, "layer %zu is larger than %d GiB; split it",
+                            i + 1, MCA_MAX_LAYER_GIB);
     }
     return TRUE;
 }

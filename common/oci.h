@@ -7,6 +7,7 @@
 
 #define MCA_MAX_IMAGE_DOCUMENT_BYTES (4 * MCA_MIB) /* an index, a manifest or a config */
 #define MCA_MAX_IMAGE_LAYERS 1000
+#define MCA_MAX_LAYER_GIB 64 /* as it is sent, and the files in it together */
 
 typedef struct {
     char *digest; /* validated */

@@ -43,6 +43,14 @@ mca_os_spec_free(McaOsSpec *spec)
     g_free(spec);
 }
 
+const char *
+mca_os_spec_describe_stream(const McaOsSpec *spec)
+{
+    if (spec->stream != NULL)
+        return spec->stream;
+    return spec->image != NULL ? spec->image : "(the booted OS)";
+}
+
 static const char *
 find_digest(const char *image, const char *tag_digest)
 {

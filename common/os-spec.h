@@ -24,6 +24,9 @@ McaOsSpec *mca_os_spec_new(void);
 McaOsSpec *mca_os_spec_copy(const McaOsSpec *spec);
 void mca_os_spec_free(McaOsSpec *spec);
 
+/* What a message calls the stream of @spec. */
+const char *mca_os_spec_describe_stream(const McaOsSpec *spec);
+
 /* Both go by digest and by name only where neither has one. */
 gboolean mca_os_spec_same_image(const McaOsSpec *a, const McaOsSpec *b);
 gboolean mca_os_spec_same_extensions_image(const McaOsSpec *a, const McaOsSpec *b);

@@ -5,7 +5,6 @@
 #include "common/paths.h"
 #include "daemon/announce.h"
 #include "daemon/drift.h"
-#include "daemon/engine/planning.h"
 #include "daemon/host/state-dir.h"
 #include "daemon/worker.h"
 

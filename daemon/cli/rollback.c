@@ -3,7 +3,6 @@
 #include "common/collections.h"
 #include "daemon/cli/cli.h"
 #include "daemon/cli/print.h"
-#include "daemon/engine/planning.h"
 #include "daemon/host/state-dir.h"
 #include "daemon/kube/node-health.h"
 

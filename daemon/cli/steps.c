@@ -3,7 +3,6 @@
 #include "common/collections.h"
 #include "daemon/cli/cli.h"
 #include "daemon/cli/meter.h"
-#include "daemon/engine/planning.h"
 #include "daemon/host/health.h"
 #include "daemon/service.h"
 #include "daemon/worker.h"

@@ -356,6 +356,7 @@ mca_engine_run(McaHost *host, const McaRequest *request, const McaEngineOptions 
         mca_pass_enter(&pass, pass.state->phase);
     if (options->occasion == MCA_OCCASION_UPDATE && pass.state->phase == MCA_PHASE_IDLE)
         mca_pass_tidy_up(&pass);
+    mca_pass_resume_going_back(&pass);
     mca_pass_set_request(&pass, request);
     mca_pass_take_rollback(&pass);
     take_boot_failure(&pass);

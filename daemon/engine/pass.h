@@ -80,6 +80,9 @@ void mca_pass_hold(McaPass *pass, const char *key, const char *os_key, const cha
 /* Adds @error, unless it is NULL, and enters the revert phase. */
 gboolean mca_pass_go_back(McaPass *pass, const GError *error, McaHold hold);
 
+/* Enters the revert phase if an earlier pass did, but could not store it. */
+void mca_pass_resume_going_back(McaPass *pass);
+
 /* Asks for a reboot, counted, or leaves it to the admin. The pass goes on only under --root, or to give up.
  */
 gboolean mca_pass_reboot(McaPass *pass);

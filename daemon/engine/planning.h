@@ -3,15 +3,6 @@
 
 #include "daemon/engine/engine.h"
 
-static inline gboolean
-mca_findings_have(const McaFindings *findings, McaError code)
-{
-    for (guint i = 0; i < findings->problems->len; i++)
-        if (((const GError *)findings->problems->pdata[i])->code == (int)code)
-            return TRUE;
-    return FALSE;
-}
-
 char *mca_planning_get_target_key(const McaTarget *target);
 char *mca_planning_get_os_key(const McaTarget *target);
 

@@ -15,7 +15,7 @@ give_up(McaPass *pass)
 {
     /* To an admin at a terminal a refusal is an exit status. The host stays byte for byte as it was. */
     gboolean silent = !pass->options.supervised && pass->plan == NULL && pass->rollback == NULL &&
-                      !mca_findings_ok(pass->state->findings);
+                      pass->state->phase != MCA_PHASE_PLAN && !mca_findings_ok(pass->state->findings);
     if (!silent)
         mca_pass_finish(pass);
     return FALSE;

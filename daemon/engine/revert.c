@@ -27,11 +27,30 @@ mca_pass_go_back(McaPass *pass, const GError *error, McaHold hold)
     g_clear_pointer(&state->waiting_for, g_free);
     mca_string_set(&state->boot_id, pass->host->boot_id);
 
-    /* A full disk may be the very reason, and undoing makes room. If this is cut short too, the stored phase
-     * leads the next pass to the same journal. */
-    mca_pass_enter(pass, MCA_PHASE_REVERT);
+    /* A full disk may be the very reason, and undoing makes room. Half an undo must not pass for the update,
+     * though, so it needs a mark; and removing the target is one that takes no room. */
+    if (!mca_pass_enter(pass, MCA_PHASE_REVERT) && state->phase > MCA_PHASE_COMMIT &&
+        !mca_state_dir_remove(pass->host->disk, MCA_FILE_TARGET, NULL))
+        return FALSE;
     state->phase = MCA_PHASE_REVERT;
     return TRUE;
+}
+
+void
+mca_pass_resume_going_back(McaPass *pass)
+{
+    McaState *state = pass->state;
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GBytes) target = NULL;
+
+    if ((state->phase != MCA_PHASE_ACTIVATE && state->phase != MCA_PHASE_VERIFY) ||
+        !mca_state_dir_read(pass->host->disk, MCA_FILE_TARGET, &target, NULL) || target != NULL)
+        return;
+    state->activated = TRUE;
+    mca_fail(&error, MCA_ERROR_VERIFICATION_FAILED,
+             "%s was being taken back, and the reason could not be stored; see the agent's log",
+             state->desired.config);
+    mca_pass_go_back(pass, error, MCA_HOLD_TARGET);
 }
 
 /* A counter that has run out picks the second entry, and after the swap that is the bad one. With a fresh

@@ -1,6 +1,7 @@
 /* The state on disk. */
 #include "common/paths.h"
 #include "daemon/engine/state.h"
+#include "daemon/host/labels.h"
 #include "daemon/host/state-dir.h"
 
 #include <fcntl.h>
@@ -61,7 +62,8 @@ store_spare(McaDisk *disk, GBytes *bytes)
 
     (void)unlinkat(store, MCA_FILE_SPARE_STATE, 0);
     g_auto(McaFd) fd = openat(store, MCA_FILE_SPARE_STATE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    if (fd >= 0)
+    g_autofree char *path = g_build_filename(resolved, MCA_FILE_SPARE_STATE, NULL);
+    if (fd >= 0 && mca_labels_set(disk, path, fd))
         (void)mca_fd_write_all(fd, bytes);
 }
 

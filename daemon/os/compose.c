@@ -149,14 +149,6 @@ make_base(const Job *job)
     return job->build->base != NULL || mca_compose_report(job->findings, error);
 }
 
-static const char *
-stream_name(const McaOsSpec *spec)
-{
-    if (spec->stream != NULL)
-        return spec->stream;
-    return spec->image != NULL ? spec->image : "(the booted OS)";
-}
-
 static gboolean
 remove_kernel_copies(OstreeMutableTree *root, McaTree *tree, const char *directory, GError **error)
 {
@@ -215,7 +207,7 @@ merge_tree(const Job *job, OstreeMutableTree *root, const McaImage *image, const
     return mca_findings_refuse(
         job->findings, mismatch,
         "%s does not fit stream %s: %s; rebuild the extensions image with the path that the OS uses", name,
-        stream_name(job->build->spec), error->message);
+        mca_os_spec_describe_stream(job->build->spec), error->message);
 }
 
 static gboolean
@@ -247,12 +239,12 @@ pull_extensions(const Job *job)
     /* It is for another architecture. */
     if (spec->extensions[0] != NULL)
         mca_findings_refuse(job->findings, MCA_ERROR_EXTENSION_MISMATCH,
-                            "stream %s offers no extensions for this host: %s", stream_name(spec),
-                            error->message);
+                            "stream %s offers no extensions for this host: %s",
+                            mca_os_spec_describe_stream(spec), error->message);
     if (!g_str_equal(spec->kernel_type, MCA_KERNEL_DEFAULT))
         mca_findings_refuse(job->findings, MCA_ERROR_KERNEL_TYPE_MISMATCH,
-                            "stream %s offers only the default kernel for this host: %s", stream_name(spec),
-                            error->message);
+                            "stream %s offers only the default kernel for this host: %s",
+                            mca_os_spec_describe_stream(spec), error->message);
     return NULL;
 }
 
@@ -278,7 +270,8 @@ extend_base(const Job *job)
         return mca_compose_report(job->findings, error);
 
     g_autoptr(McaTree) os = mca_commit_tree_new(job->store, root);
-    McaExtensionTarget target = {.stream = stream_name(build->spec), .machine = job->host.machine, .os = os};
+    McaExtensionTarget target = {
+        .stream = mca_os_spec_describe_stream(build->spec), .machine = job->host.machine, .os = os};
     if (build->spec->extensions_image == NULL) {
         mca_extension_trees_check(&target, build->spec, job->findings);
         return FALSE;

@@ -251,12 +251,17 @@ add_entries(Import *import, McaDownload *download, GError **error)
     if (import->tar == NULL)
         return FALSE;
 
+    guint64 left_bytes = (guint64)MCA_MAX_LAYER_GIB << 30;
     for (guint count = 0; count <= MAX_LAYER_ENTRIES; count++) {
         struct archive_entry *entry;
         if (!mca_tar_stream_next(import->tar, &entry, error))
             return FALSE;
         if (entry == NULL)
             return TRUE;
+        if ((guint64)archive_entry_size(entry) > left_bytes)
+            return mca_layer_fail("it", "has more than " G_STRINGIFY(MCA_MAX_LAYER_GIB) " GiB of files",
+                                  error);
+        left_bytes -= archive_entry_size(entry);
         if (!add_entry(import, entry, error))
             return FALSE;
     }

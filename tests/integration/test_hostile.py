@@ -243,4 +243,4 @@ def test_user_cannot_block_the_way_back(agent, tree, home, tmp_path, name, plant
     PLANTS[plant](home / name, tree)
     result = agent.apply(old, expect=None)
 
-    assert result.json["phase"] in ("idle", "plan") and roots_own(tree) == before
+    assert result.json["phase"] == "idle" and roots_own(tree) == before

@@ -161,6 +161,7 @@ def test_labels_the_tree_by_its_own_selinux_policy(host, derive, monkeypatch):
     pytest.param({f"{OBJECT}.xattrs": Symlink("/"), OBJECT: "x"}, "no file", id="xattrs-symlink"),
     pytest.param({f"{OBJECT}.xattrs": Hardlink("etc/passwd"), OBJECT: "x"}, "no xattrs", id="xattrs-lower"),
     pytest.param({"d/" * 200 + "x": "x"}, "too long", id="deep"),
+    pytest.param(tar_of({"name": "usr/vast", "pax_headers": {"size": str(65 << 30)}}), "64 GiB", id="vast"),
     pytest.param(b"no archive" * 100, "tar archive", id="not-tar"),
     pytest.param(make_tar({"usr/cut": bytes(5000)})[:2000], "tar archive", id="cut-short"),
 ])

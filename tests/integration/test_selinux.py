@@ -19,7 +19,7 @@ from beds.tracer import apply_stepwise
 pytestmark = pytest.mark.slow
 
 CONTEXTS = "etc/selinux/default/contexts/files/file_contexts"
-SPARE = "state.spare.json"  # takes the label of its directory
+SPARE = "state.spare.json"  # is labelled after it is made
 STALE = "system_u:object_r:user_tmp_t:s0"
 CONFIG = {
     "files": [file("/etc/chrony/chrony.conf", "x"), file("/etc/ssh/ssh_host_rsa_key", "x", mode=0o600),
@@ -75,7 +75,7 @@ def check_labels(root, paths):
 
 def written(root, before, prefix=""):
     return {f"{prefix}/{name}": root / name for name, entry in snapshot(root).items()
-            if before.get(name) != entry and not name.endswith(SPARE)}
+            if before.get(name) != entry}
 
 
 def test_all_that_is_written_has_the_policys_label(host, tree):

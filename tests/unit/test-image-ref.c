@@ -20,7 +20,7 @@ test_normalises_as_container_tools_do(void)
         {"example.com:5000/a/b__c--d:V_1.2", "example.com:5000/a/b__c--d:V_1.2"},
         {"example.com/os:9@" ONE, "example.com/os@" ONE},
         {"oci:5000/os", "oci:5000/os:latest"},
-        {"oci://var//My Images/./a@b/", "oci:/var/My Images/a@b"},
+        {"oci://var//My Images/./a@b/c/", "oci:/var/My Images/a@b/c"},
         {"oci:/os:site/os:9", "oci:/os:site/os:9"},
         {"oci:/os:9@" ONE, "oci:/os@" ONE},
     };

@@ -4,6 +4,7 @@
 #include "common/error.h"
 #include "daemon/host/disk.h"
 #include "daemon/host/inode-writer.h"
+#include "daemon/host/labels.h"
 #include "policy/nic-names.h"
 
 #include <errno.h>
@@ -38,13 +39,15 @@ make_directory(McaDisk *disk, const char *path)
 }
 
 static gboolean
-write_unless_present(int directory, const char *name, const char *text)
+write_unless_present(McaDisk *disk, int directory, const char *name, const char *text)
 {
     g_autoptr(GBytes) bytes = g_bytes_new(text, strlen(text));
     g_autoptr(McaInode) file = mca_inode_new_file(bytes, 0644, geteuid(), getegid());
+    g_autofree char *path = g_build_filename(MCA_LINKS_DIRECTORY, name, NULL);
+    g_autoptr(McaInode) labelled = mca_labels_attach(disk, path, file);
     struct stat present;
     return fstatat(directory, name, &present, AT_SYMLINK_NOFOLLOW) == 0 ||
-           mca_inode_replace_at(directory, name, file);
+           mca_inode_replace_at(directory, name, labelled);
 }
 
 gboolean
@@ -64,7 +67,7 @@ mca_links_write(GKeyFile *origin, const char *root, GError **error)
         g_autofree char *text = g_key_file_get_string(origin, GROUP, *name, error);
         if (text == NULL)
             return FALSE;
-        if (directory < 0 || !write_unless_present(directory, *name, text))
+        if (directory < 0 || !write_unless_present(disk, directory, *name, text))
             return mca_fail_errno(error, "writing " MCA_LINKS_DIRECTORY "/%s", *name);
     }
     return TRUE;

@@ -73,14 +73,6 @@ needs_repository(const McaRpmOrder *order)
     return order->new_image && table != NULL && mca_rpm_table_mentions(table, order->foreign);
 }
 
-static const char *
-stream_name(const McaOsSpec *spec)
-{
-    if (spec->stream != NULL)
-        return spec->stream;
-    return spec->image != NULL ? spec->image : "(the booted OS)";
-}
-
 /* An extensions image is never booted, so "not bootable" means that it is for another architecture. */
 static gboolean
 blame_architecture(const McaOsSpec *spec, GError **error)
@@ -90,7 +82,7 @@ blame_architecture(const McaOsSpec *spec, GError **error)
     (*error)->code =
         spec->extensions[0] != NULL ? MCA_ERROR_EXTENSION_MISMATCH : MCA_ERROR_KERNEL_TYPE_MISMATCH;
     return mca_prefix_error(error, "stream %s offers no extensions and only the default kernel for this host",
-                            stream_name(spec));
+                            mca_os_spec_describe_stream(spec));
 }
 
 gboolean
@@ -121,7 +113,7 @@ mca_rpm_order_choose(const McaRpmOrder *order, const char *release, GError **err
         return mca_rpm_layers_copy(order->ours);
 
     g_autoptr(McaRpmTable) table = mca_rpm_table_load(order->host, release, error);
-    const McaRpmSupply supply = {.stream = stream_name(order->spec),
+    const McaRpmSupply supply = {.stream = mca_os_spec_describe_stream(order->spec),
                                  .machine = order->system.machine,
                                  .release = release,
                                  .table = table,

@@ -3,6 +3,7 @@
 #include "common/error.h"
 #include "common/paths.h"
 #include "daemon/host/inode-writer.h"
+#include "daemon/host/labels.h"
 #include "daemon/os/commit-tree.h"
 #include "daemon/os/rpm-ostree/repodata.h"
 
@@ -64,7 +65,8 @@ write_file(const McaRpmSite *site, GError **error)
                              made ? OWN_DIRECTORY : "", CONTENTS, NULL);
     g_autoptr(GBytes) bytes = g_bytes_new_take(text, strlen(text));
     g_autoptr(McaInode) file = mca_inode_new_file(bytes, 0644, geteuid(), getegid());
-    return (directory >= 0 && mca_inode_replace_at(directory, NAME, file)) ||
+    g_autoptr(McaInode) labelled = mca_labels_attach(site->disk, DIRECTORY "/" NAME, file);
+    return (directory >= 0 && mca_inode_replace_at(directory, NAME, labelled)) ||
            mca_fail_errno(error, "writing " DIRECTORY "/" NAME);
 }
 
