@@ -30,7 +30,7 @@ class Relay:
         self.allow(math.inf)
 
     def allow(self, count: float) -> None:
-        """Lets about `count` more bytes of replies through, and then keeps the connections open and silent."""
+        """Lets about `count` more bytes of replies through, and then keeps the connections silent."""
         with self._changed:
             self._allowance = count
             self._changed.notify_all()

@@ -15,7 +15,8 @@ from beds.plain import KEYS, UNITS, service, source_of, visible
 FORCE = "run/machine-config-daemon-force"
 DROPIN = f"{UNITS}/on.service.d/10.conf"
 CONFIG = machine_config(
-    "50-test", files=[file("/etc/site/deep/conf", "managed")], directories=[{"path": "/srv/data", "mode": 0o750}],
+    "50-test", files=[file("/etc/site/deep/conf", "managed")],
+    directories=[{"path": "/srv/data", "mode": 0o750}],
     links=[{"path": "/etc/site/link", "target": "deep/conf"}],
     units=[{"name": "on.service", "contents": service(), "enabled": True,
             "dropins": [{"name": "10.conf", "contents": "[Service]\n"}]},
@@ -85,7 +86,7 @@ def test_each_kind_is_repaired_and_watched_again_afterwards(agent, tree):
         intact = managed()
         for name in *DRIFTS, "content":
             DRIFTS[name][1](tree / DRIFTS[name][0])
-            daemon.wait_for(lambda: managed() == intact and agent.status()["state"] == "Done", f"the repair of {name}")
+            daemon.wait_for(lambda: managed() == intact and agent.status()["state"] == "Done", name)
     assert (tree / "var/lib/mcagent/drifted/etc/site/deep/conf.drifted").read_text() == "edited"
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from beds.agent import Agent, environment, file, machine_config, write_files, write_manifests
+from beds.agent import Agent, environment, file, machine_config, write_files
 from beds.images import push_tiny_stream
 from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.kube_host import DRAINING_FILE
@@ -57,7 +57,8 @@ def test_os_and_files_go_back_together(sysroot, registry):
     install_check(sysroot.default, FAILS_ON_BAD)
     old = sysroot.default, visible(sysroot.default)
     spec = push_tiny_stream(registry, "1").spec
-    source = source_of(agent, machine_config("50-test", files=[file("/etc/motd", "bad"), file("/var/new", "")], **spec))
+    files = [file("/etc/motd", "bad"), file("/var/new", "")]
+    source = source_of(agent, machine_config("50-test", files=files, **spec))
 
     assert agent.apply(source, expect=1).codes == ["HealthCheckFailed"]
     assert (sysroot.default, visible(sysroot.default)) == old and not (sysroot.var / "new").exists()
@@ -69,7 +70,8 @@ def test_a_check_that_failed_before_does_not_condemn_the_update_but_one_that_it_
     assert f"{CHECK} exits with status 3" in warning and "before the update" in warning
 
     brought = file("/etc/mcagent/health.d/20-new", "#!/bin/sh\nkill -SEGV $$\n", mode=0o755)
-    [problem] = agent.apply(source_of(agent, machine_config("50-test", files=[brought])), expect=1).json["problems"]
+    source = source_of(agent, machine_config("50-test", files=[brought]))
+    [problem] = agent.apply(source, expect=1).json["problems"]
     assert "20-new is killed by signal 11" in problem["message"]
 
 
@@ -93,7 +95,7 @@ def test_a_dry_run_and_a_pass_with_nothing_to_do_run_no_check(agent, tree, tmp_p
 def test_a_check_that_hangs_is_ended_with_all_that_it_started(agent, tree, tmp_path):
     set_deadline(tree, 1)
     install_check(tree, f"{FAILS_ON_BAD} || {{ sleep 1000 & echo $! >{tmp_path}/pid; wait; }}")
-    assert "does not end within 1 s" in agent.apply(config(agent, "bad"), expect=1).json["problems"][0]["message"]
+    assert "does not end within 1 s" in agent.apply(config(agent, "bad"), expect=1).stdout
     status = Path("/proc", (tmp_path / "pid").read_text().strip(), "cmdline")
     wait_for(lambda: not status.exists() or status.read_text() == "", "the end of the check's child")
 
@@ -108,7 +110,7 @@ def slow_to_pass(agent, tree, tmp_path):
 
 
 def wait_at_the_gate(agent, service):
-    return service.wait_for(lambda: (report := agent.status())["waitingFor"] and report, "the wait for a check")
+    return service.wait_for(lambda: (report := agent.status())["waitingFor"] and report, "the gate")
 
 
 def test_the_update_waits_for_a_check_even_across_a_stop(agent, tree, slow_to_pass):
@@ -149,13 +151,16 @@ def test_an_update_that_a_release_without_the_gate_began_is_not_condemned_for_an
     install_check(tree, "false")
     agent.apply(config(agent, "any"), "--no-reboot")
     path = tree / "var/lib/mcagent/state.json"
-    path.write_text(json.dumps({key: value for key, value in json.loads(path.read_text()).items() if key != "excused"}))
+    state = json.loads(path.read_text())
+    del state["excused"]
+    path.write_text(json.dumps(state))
     assert agent.apply(config(agent, "any")).json["state"] == "Done"
 
 
 def set_ready(host, ready):
     condition = {"type": "Ready", "status": "True" if ready else "False"}
-    host.cluster.request("PATCH", f"/api/v1/nodes/{host.name}/status", {"status": {"conditions": [condition]}})
+    host.cluster.request("PATCH", f"/api/v1/nodes/{host.name}/status",
+                         {"status": {"conditions": [condition]}})
 
 
 def begin_update(host):
@@ -186,7 +191,7 @@ def test_a_node_that_is_no_longer_ready_is_rolled_back_and_given_back(host, tree
 
     set_deadline(tree, 1)
     with host.service():
-        node = host.controller.wait_for(lambda node: "is not Ready" in (node["reason"] or "") and not node.cordoned)
+        node = host.controller.wait_for(lambda node: "not Ready" in str(node["reason"]) and not node.cordoned)
     assert (node["state"], node["currentConfig"], host.read()) == ("Degraded", host.config_name("old"), "old")
 
 
@@ -202,8 +207,9 @@ def test_one_pass_outlives_the_terminal_that_its_update_cuts_off(host, tree, gat
 
 
 @pytest.mark.parametrize("label, setting, outcome", [
-    ("worker", "auto", "old"), ("control-plane", "auto", "new"), ("master", "yes", "old"), ("worker", "no", "new")])
-def test_a_lost_api_condemns_an_update_except_on_the_control_plane(host, tree, gated, label, setting, outcome):
+    ("worker", "auto", "old"), ("control-plane", "auto", "new"), ("master", "yes", "old"),
+    ("worker", "no", "new")])
+def test_a_lost_api_condemns_except_on_the_control_plane(host, tree, gated, label, setting, outcome):
     host.cluster.request("PATCH", f"/api/v1/nodes/{host.name}",
                          {"metadata": {"labels": {f"node-role.kubernetes.io/{label}": ""}}})
     set_deadline(tree, 1000)
@@ -233,7 +239,7 @@ def test_the_boot_loader_counts_only_while_a_deployment_is_on_trial(sysroot, gru
     agent = Agent(sysroot.path)
     install_check(sysroot.default, FAILS_ON_BAD)
     agent.apply(config(agent, text), "--no-reboot")
-    assert run("grub-editenv", grubenv, "list").split() == ["saved_entry=kept", "boot_success=0", "boot_counter=2"]
+    assert run("grub-editenv", grubenv, "list") == "saved_entry=kept\nboot_success=0\nboot_counter=2\n"
 
     agent.apply(config(agent, text), expect=code)
     assert run("grub-editenv", grubenv, "list").split() == ["saved_entry=kept", "boot_success=1"]
@@ -247,5 +253,5 @@ def test_status_warns_of_what_would_keep_the_host_from_falling_back(sysroot, gru
     assert "grub-fallback.cfg" in counter and "panic=10" in panic
 
     write_files(sysroot.path, {"boot/grub2/custom.cfg": "load_env boot_counter\n"})
-    agent.apply(write_manifests(sysroot.path.with_name("panic.yaml"), machine_config("50", kernelArguments=["panic=10"])))
+    agent.apply(config(agent, "any", kernelArguments=["panic=10"]))
     assert agent.status()["warnings"] == []

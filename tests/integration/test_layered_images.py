@@ -13,8 +13,8 @@ pytestmark = pytest.mark.slow
 POLICIES = "etc/crio/policies"
 BASE = layer({**os_tree("1"), f"{POLICIES}/kept.json": "1", f"{POLICIES}/edited.json": "1",
               f"{POLICIES}/deleted.json": "1", "usr/lib/systemd/system/crio.service": "[Service]\n"})
-LEFTOVERS = {"var/cache/dnf/metadata": "x", "var/log/dnf.log": "x", "tmp/build": "x", "run/secrets": Directory(),
-             "etc/hosts": "", "etc/hostname": "", "etc/ld.so.cache": "x", "etc/.pwd.lock": "",
+LEFTOVERS = {"var/cache/dnf/metadata": "x", "var/log/dnf.log": "x", "tmp/build": "x", "etc/.pwd.lock": "",
+             "run/secrets": Directory(), "etc/hosts": "", "etc/hostname": "", "etc/ld.so.cache": "x",
              "usr/share/rpm/rpmdb.sqlite-shm": "x", "etc/machine-config-daemon/currentconfig": "stale"}
 HARMLESS = {f"{POLICIES}/edited.json": "2", f"{POLICIES}/added.json": File("2", 0o600),
             f"{POLICIES}/link.json": Symlink("added.json"), f"{POLICIES}/.wh.deleted.json": ""}
@@ -94,7 +94,8 @@ def test_the_image_stays_staged_through_other_updates_and_is_staged_again_if_a_c
 
 def test_the_config_and_the_admins_edits_win_over_the_image(os_host, build):
     write_files(os_host.sysroot.default, {f"{POLICIES}/deleted.json": "the admin's"})
-    apply_and_stay_up(os_host, osImageURL=build(HARMLESS), files=[file(f"/{POLICIES}/edited.json", "managed")])
+    apply_and_stay_up(os_host, osImageURL=build(HARMLESS),
+                      files=[file(f"/{POLICIES}/edited.json", "managed")])
     found = policies(os_host.sysroot.default)
     assert (found["deleted.json"], found["edited.json"]) == ("the admin's", "managed")
 
@@ -132,4 +133,5 @@ def test_a_nodes_desired_image_replaces_the_configs_and_leaving_it_takes_one_reb
 
         host.settle_on(config)
     assert sysroot.deployments[1] == on_layered and not (sysroot.default / "usr/bin/tool").exists()
-    assert (sysroot.etc / "example.conf").read_text() == "os" and host.controller.node()["currentImage"] is None
+    assert (sysroot.etc / "example.conf").read_text() == "os"
+    assert host.controller.node()["currentImage"] is None

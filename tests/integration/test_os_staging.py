@@ -58,8 +58,9 @@ def apply_with_small_boot(sysroot, source):
     """The mount is the process's own. It has 512 KiB to spare."""
     if subprocess.run(["unshare", "-m", "true"], capture_output=True).returncode != 0:
         missing("a mount namespace is not allowed")
-    script = ('cp -a "$0" "$0.copy" && mount -t tmpfs -o size=$(($(du -sk "$0" | cut -f1) + 512))k none "$0" && '
-              'cp -a "$0.copy/." "$0" && rm -r "$0.copy" && exec "$@"')
+    script = ('set -e; cp -a "$0" "$0.copy"\n'
+              'mount -t tmpfs -o size=$(($(du -sk "$0" | cut -f1) + 512))k none "$0"\n'
+              'cp -a "$0.copy/." "$0"; rm -r "$0.copy"; exec "$@"')
     command = Agent(sysroot.path).command("--once", "--apply", "--no-reboot", "--json", "--from", source)
     done = subprocess.run(["unshare", "-m", "sh", "-c", script, sysroot.path / "boot", *command],
                           env=environment(), capture_output=True, text=True)
@@ -72,7 +73,8 @@ def test_a_kernel_that_does_not_fit_in_boot_is_refused_and_one_that_is_there_nee
     image = big_image(registry, "usr/lib/modules/1.0.0/initramfs.img")
     source = write_manifests(manifests / "os.yaml", machine_config("50-os", osImageURL=image))
     [problem] = apply_with_small_boot(sysroot, source)["problems"]
-    assert problem["code"] == "NoSpace" and "/boot has" in problem["message"] and "1.0.0" in problem["message"]
+    assert problem["code"] == "NoSpace"
+    assert "/boot has" in problem["message"] and "1.0.0" in problem["message"]
     assert not (sysroot.path / "ostree/mcagent-staged").exists()
 
     Agent(sysroot.path).apply(source)

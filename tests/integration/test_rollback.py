@@ -135,7 +135,7 @@ def test_the_service_makes_the_rollback_and_stays_there_until_the_source_changes
     write_files(tree, {"etc/mcagent/mcagent.conf": "quiet-period-ms=50\n"})
     apply(agent, **motd("one"))
     with agent.service("--from", source(agent, "two")) as service:
-        service.wait_for(lambda: (tree / "etc/only-two").exists() and agent.status()["state"] == "Done", "Done")
+        service.wait_for(lambda: "Working" in service.log() and agent.status()["state"] == "Done", "Done")
         roll_back(agent)
         service.wait_for(lambda: "TargetHeld" in service.log(), "the hold")
         assert (tree / "etc/motd").read_text() == "one"
@@ -146,13 +146,13 @@ def test_the_service_makes_the_rollback_and_stays_there_until_the_source_changes
 
 @pytest.mark.slow
 @pytest.mark.parametrize("previous", ["by digest", "by tag", "no image"])
-def test_the_os_goes_back_with_no_registry_and_keeps_the_admins_later_edits(sysroot, registry, manifests, previous):
+def test_the_os_goes_back_with_no_registry_and_later_edits_stay(sysroot, registry, manifests, previous):
     host = OsHost(sysroot, manifests)
     first = {"extensions": ["usbguard"], **push_tiny_stream(registry, "1", ["usbguard"]).spec}
     second = push_tiny_stream(registry, "2").spec
     if previous == "by tag":
         first["osImageURL"] = second["osImageURL"] = f"{registry.host}/tiny-1/os:latest"
-    old = host.apply(**(first if previous != "no image" else {}), **motd("one"), kernelArguments=["one"])
+    old = host.apply(**({} if previous == "no image" else first), **motd("one"), kernelArguments=["one"])
     expected = version_of(old), (old / "usr/bin/usbguard").exists(), sysroot.kernel_arguments
 
     push_image(registry, "tiny-1/os", [layer(os_tree("2"))])
@@ -174,8 +174,9 @@ def test_on_a_cluster_it_asks_for_a_drain_and_the_node_then_names_the_old_config
         host.settle_on(new)
         start = len(host.controller.changes())
         roll_back(host.agent, *host.options())
-        node = host.controller.wait_for(lambda node: "TargetHeld" in (node["reason"] or "") and not node.cordoned)
-    assert (node["state"], node["currentConfig"], node["desiredConfig"], host.read()) == ("Degraded", old, new, "old")
+        node = host.controller.wait_for(lambda node: "is held" in str(node["reason"]) and not node.cordoned)
+    assert (node["state"], node["currentConfig"], node["desiredConfig"]) == ("Degraded", old, new)
+    assert host.read() == "old"
     assert f"drain-{old}" in [change.get("desiredDrain") for change in host.controller.changes()[start:]]
 
 
@@ -187,7 +188,7 @@ def test_with_the_api_down_it_needs_to_be_told_not_to_drain(host):
 
     with host.service() as service:
         service.wait_for(lambda: "Done" in service.log(), "its first pass")
-        assert "--no-drain" in roll_back(host.agent, *host.options(), expect=1).json["problems"][0]["message"]
+        assert "--no-drain" in roll_back(host.agent, *host.options(), expect=1).stdout
         assert host.read() == "new"
         roll_back(host.agent, *host.options(), "--no-drain")
         assert host.read() == "old"

@@ -32,8 +32,8 @@ test_outcomes_decide_at_once_or_at_the_deadline(void)
         mca_checks_add(checks, "first", cases[i].first, "ails");
         mca_checks_add(checks, "second", cases[i].second, "ails");
 
-        g_autofree char *waiting_for =
-            mca_health_judge(checks, (const char *const[]){cases[i].excused, NULL}, cases[i].at_deadline, findings);
+        g_autofree char *waiting_for = mca_health_judge(checks, (const char *const[]){cases[i].excused, NULL},
+                                                        cases[i].at_deadline, findings);
         g_assert_cmpstr(waiting_for, ==, cases[i].waiting_for);
         g_assert_cmpuint(findings->problems->len, ==, cases[i].problems);
         g_assert_cmpuint(findings->warnings->len, ==, cases[i].warnings);
@@ -74,7 +74,9 @@ int
 main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
-    g_test_add_func("/health/outcomes-decide-at-once-or-at-the-deadline", test_outcomes_decide_at_once_or_at_the_deadline);
-    g_test_add_func("/health/the-boot-counter-keeps-the-rest-of-its-block", test_the_boot_counter_keeps_the_rest_of_its_block);
+    g_test_add_func("/health/outcomes-decide-at-once-or-at-the-deadline",
+                    test_outcomes_decide_at_once_or_at_the_deadline);
+    g_test_add_func("/health/the-boot-counter-keeps-the-rest-of-its-block",
+                    test_the_boot_counter_keeps_the_rest_of_its_block);
     return g_test_run();
 }

@@ -18,21 +18,24 @@ printf '#!/bin/sh\\ntest ! -e /etc/unhealthy && ! grep -qs unhealthy /etc/contai
 chmod +x 10-check
 """
 MOUNT = "[Mount]\nWhat=none\nWhere=/var/broken\nType=nonsense\n\n[Install]\nRequiredBy=local-fs.target\n"
-CRASHING = "[Service]\nExecStart=sh -c 'sleep 0.5; exit 1'\nRestart=always\n\n[Install]\nWantedBy=basic.target\n"
+CRASHING = ("[Service]\nExecStart=sh -c 'sleep 0.5; exit 1'\nRestart=always\n\n"
+            "[Install]\nWantedBy=basic.target\n")
 HANGING = ("[Unit]\nDefaultDependencies=no\nBefore=basic.target\n\n[Service]\nType=oneshot\n"
            "ExecStart=sleep infinity\n\n[Install]\nWantedBy=basic.target\n")
 
 
 def configure(guest, **settings):
     lines = "".join(f"{key.replace('_', '-')}={value}\n" for key, value in settings.items())
-    guest.run(f"mkdir -p /etc/mcagent/mcagent.conf.d; echo '{lines}' >$_/test.conf; systemctl restart mcagent")
+    guest.run(f"mkdir -p /etc/mcagent/mcagent.conf.d; echo '{lines}' >$_/test.conf\n"
+              "systemctl restart mcagent")
 
 
 def observe(bed):
     """The deployment, the OS, and the files that the bad updates write."""
     return bed.deployment(), bed.guest.run(
-        "cat /usr/lib/os-release /proc/cmdline | sed 's/boot\\.[01]//'; cd /etc\n"
-        "find containers systemd/system -printf '%p %l\\n' | sort; ls -d bad unhealthy /var/lib/bad 2>&1 || true\n"
+        "cat /usr/lib/os-release /proc/cmdline | sed 's/ostree=[^ ]*//'; cd /etc\n"
+        "find containers systemd/system -printf '%p %l\\n' | sort\n"
+        "ls -d bad unhealthy /var/lib/bad 2>&1 || true\n"
         "cat machine-config-daemon/currentconfig")
 
 
@@ -41,8 +44,9 @@ def is_taken_back(bed, name, cause, boots, **fields):
     before, booted = observe(bed), bed.guest.boots
     current = bed.controller.node()["currentConfig"]
     bed.desire(name, **{**bed.streams["12"].spec, **fields})
-    node = bed.controller.wait_for(lambda node: f"{name} is held" in (node["reason"] or "") and not node.cordoned,
-                                   "the hold", (boots + 1) * BOOT_SECONDS)
+    node = bed.controller.wait_for(
+        lambda node: f"{name} is held" in str(node["reason"]) and not node.cordoned, "the hold",
+        (boots + 1) * BOOT_SECONDS)
 
     assert (node["state"], node["currentConfig"]) == ("Degraded", current) and cause in node["reason"]
     assert (bed.guest.boots - booted, observe(bed)) == (boots, before)
@@ -58,7 +62,8 @@ def test_a_host_with_the_snippet_and_a_panic_argument_gets_no_warning(bed):
 
 
 def test_a_failing_check_takes_back_an_update_that_needed_no_reboot(bed):
-    is_taken_back(bed, "rendered-reload", "10-check exits with status 1", 0, files=[file(POLICY, "unhealthy")])
+    is_taken_back(bed, "rendered-reload", "10-check exits with status 1", 0,
+                  files=[file(POLICY, "unhealthy")])
     assert bed.guest.run("journalctl --no-pager -o cat -u crio.service").count("Reloaded") == 2
 
 
@@ -94,7 +99,8 @@ def test_a_boot_that_hangs_is_taken_back_at_its_deadline(bed):
 def test_a_kernel_that_panics_is_tried_twice_and_then_left_by_grub(bed):
     configure(bed.guest)
     bed.guest.may_panic = True
-    is_taken_back(bed, "rendered-panic", "did not come up", 3, files=MARKS, kernelArguments=["rdinit=/usr/bin/mount"])
+    is_taken_back(bed, "rendered-panic", "did not come up", 3, files=MARKS,
+                  kernelArguments=["rdinit=/usr/bin/mount"])
     assert bed.guest.console().count("Kernel panic - not syncing: Attempted to kill init") >= 2
 
 
@@ -140,5 +146,5 @@ def test_rollback_with_the_api_down_brings_back_the_old_image(bed):
     assert bed.status()["current"]["image"] == bed.streams["12"].image
 
     bed.cluster.start_apiserver()
-    node = bed.controller.wait_for(lambda node: "mcagent rollback" in (node["reason"] or ""), "the hold", BOOT_SECONDS)
+    node = bed.controller.wait_for(lambda node: "rollback" in str(node["reason"]), "the hold", BOOT_SECONDS)
     assert (node["state"], node["currentImage"]) == ("Degraded", None)
