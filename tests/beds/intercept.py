@@ -24,10 +24,6 @@ Judge = Callable[[str], int]
 """Takes "CALL PATH", and returns PROCEED, KILL or an errno value. The call waits meanwhile."""
 
 
-def soaking() -> bool:
-    return os.environ.get("MCAGENT_SOAK") == "1"
-
-
 @functools.cache
 def sanitized() -> bool:
     return b"__asan_init" in binary().read_bytes()
