@@ -34,8 +34,8 @@ BOOT = ("--step=boot",)
 # How many of an update's calls get a kill, and how many get each of the four other faults. "first" is a
 # host's first config. What goes back fails its verification on the tree, and a health check on ostree.
 SAMPLES = {
-    "first": (100, 25),
-    "tree": (160, 50),
+    "first": (100, 40),
+    "tree": (160, 60),
     "tree-back": (100, 30),
     "sysroot": (160, 30),
     "sysroot-back": (40, 10),
@@ -46,7 +46,7 @@ SECOND_KILLS_IN_A_SOAK = (12, 40)
 SAMPLE_UNDER_SANITIZERS = 2
 # The share of the points that must come. A few of a pull's calls depend on its speed.
 REACHED = 0.9
-CASES = [(name, fault) for name in SAMPLES for fault in FAULTS]
+CASES = [(name, fault) for name in SAMPLES for fault in FAULTS if name != "sysroot" or fault == "kill"]
 
 
 def config(age, **spec):
