@@ -74,6 +74,8 @@ split(const char *text)
 static const char *
 find_fault(const char *text, const McaImageRef *ref)
 {
+    if (g_str_has_prefix(text, "oci-archive:"))
+        return "archives are not read; unpack it, and write oci:/DIRECTORY";
     if (strstr(text, "://") != NULL)
         return "it has a scheme; leave out everything up to and including ://";
     if (is_hex(text, 64) || mca_image_digest_is_valid(text))
@@ -148,9 +150,26 @@ normalise(McaImageRef *ref)
         ref->tag = g_strdup("latest");
 }
 
+gboolean
+mca_image_ref_has_login(const char *text)
+{
+    return !names_layout(text) && matches("([a-z]+://)?[^/:@]*:[^/]*@[^@/]*/.*", text);
+}
+
+const char *
+mca_image_ref_find_digest(const char *text)
+{
+    const char *at = text != NULL ? strrchr(text, '@') : NULL;
+    return at != NULL && mca_image_digest_is_valid(at + 1) ? at + 1 : NULL;
+}
+
 McaImageRef *
 mca_image_ref_parse(const char *text, GError **error)
 {
+    if (mca_image_ref_has_login(text))
+        return mca_null(mca_fail(error, MCA_ERROR_INVALID_IMAGE_REFERENCE,
+                                 "the image reference holds a login; put that in a pull secret instead"));
+
     g_autoptr(McaImageRef) ref = names_layout(text) ? split_layout(text) : split(text);
     const char *fault = mca_image_ref_is_layout(ref) ? find_layout_fault(text, ref) : find_fault(text, ref);
     if (fault != NULL)

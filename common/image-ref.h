@@ -36,6 +36,12 @@ GPtrArray *mca_image_ref_list_scopes(const McaImageRef *ref);
 /* Such a key in the form that the list has. */
 char *mca_image_scope_normalise(const char *scope);
 
+/* Whether @text starts with USER:PASSWORD@, and so must not be shown. */
+gboolean mca_image_ref_has_login(const char *text);
+
+/* The digest at the end of @text, which may be NULL; or NULL. */
+const char *mca_image_ref_find_digest(const char *text);
+
 /* Equal digests are the same image whatever the repository. NULL is the same as NULL alone, and a text that
  * does not parse as itself alone. */
 gboolean mca_image_ref_same(const char *a, const char *b);

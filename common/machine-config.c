@@ -5,6 +5,7 @@
 #include "common/document.h"
 #include "common/ignition-entries.h"
 #include "common/ignition.h"
+#include "common/image-ref.h"
 #include "common/kargs.h"
 #include "common/limits.h"
 #include "common/text.h"
@@ -92,6 +93,18 @@ read_extensions(json_t *list, const McaReading *reading)
     return g_strdupv((GStrv)sorted->pdata);
 }
 
+/* A reference is shown everywhere, so one with a password gets no further than this. */
+static char *
+read_image(json_t *spec, const char *key, const McaReading *reading)
+{
+    const char *image = mca_json_get_string(spec, key);
+    if (image != NULL && mca_image_ref_has_login(image))
+        return mca_null(mca_reading_refuse(reading, MCA_ERROR_INVALID_IMAGE_REFERENCE,
+                                           json_object_get(spec, key), spec,
+                                           "spec.%s holds a login; put that in a pull secret instead", key));
+    return g_strdup(image);
+}
+
 static McaOsSpec *
 read_os(json_t *spec, const McaReading *reading)
 {
@@ -105,8 +118,8 @@ read_os(json_t *spec, const McaReading *reading)
             "spec.kernelType \"%s\" is unknown; write default, realtime or 64k-pages", kernel_type));
 
     McaOsSpec *os = g_new0(McaOsSpec, 1);
-    os->image = g_strdup(mca_json_get_string(spec, "osImageURL"));
-    os->extensions_image = g_strdup(mca_json_get_string(spec, "baseOSExtensionsContainerImage"));
+    os->image = read_image(spec, "osImageURL", reading);
+    os->extensions_image = read_image(spec, "baseOSExtensionsContainerImage", reading);
     os->kernel_type = g_strdup(kernel_type != NULL ? kernel_type : MCA_KERNEL_DEFAULT);
     os->extensions = read_extensions(json_object_get(spec, "extensions"), reading);
     os->kargs = read_kargs(json_object_get(spec, "kernelArguments"), reading);

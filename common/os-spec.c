@@ -2,8 +2,6 @@
 
 #include "common/image-ref.h"
 
-#include <string.h>
-
 McaOsSpec *
 mca_os_spec_new(void)
 {
@@ -54,8 +52,8 @@ mca_os_spec_describe_stream(const McaOsSpec *spec)
 static const char *
 find_digest(const char *image, const char *tag_digest)
 {
-    const char *at = image != NULL ? strchr(image, '@') : NULL;
-    return at != NULL ? at + 1 : tag_digest;
+    const char *own = mca_image_ref_find_digest(image);
+    return own != NULL ? own : tag_digest;
 }
 
 static gboolean

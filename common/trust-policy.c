@@ -198,6 +198,28 @@ name_place(const char *transport, const char *scope)
     return g_strdup_printf("transports.%s[\"%s\"]", transport, normal);
 }
 
+/* Container tools refuse a directory that is not clean. They take a name that can never match, so that only
+ * warns. */
+static gboolean
+check_scope(const char *transport, const char *scope, GError **error)
+{
+    if (scope[0] == '\0')
+        return TRUE;
+    if (g_str_equal(transport, "oci")) {
+        g_autofree char *clean = scope[0] == '/' ? g_canonicalize_filename(scope, NULL) : NULL;
+        return (g_strcmp0(clean, scope) == 0 && scope[1] != '\0') ||
+               mca_fail(
+                   error, FAULT,
+                   "transports.oci[\"%.200s\"] is no directory; write it as /DIRECTORY, with no / at the end",
+                   scope);
+    }
+    if (strstr(scope, "://") != NULL || g_str_has_suffix(scope, "/") || strchr(scope + 1, '*') != NULL)
+        g_message(
+            "policy.json: transports.%s[\"%.200s\"] matches no image; write HOST, HOST/PATH or *.DOMAIN",
+            transport, scope);
+    return TRUE;
+}
+
 /* The other transports are other programs' business. */
 static gboolean
 add_transport(McaTrustPolicy *policy, const json_t *transports, const char *transport, GError **error)
@@ -211,7 +233,7 @@ add_transport(McaTrustPolicy *policy, const json_t *transports, const char *tran
     json_t *items;
     json_object_foreach (scopes, scope, items) {
         g_autofree char *place = name_place(transport, scope);
-        if (!add_list(policy, place, items, error))
+        if (!check_scope(transport, scope, error) || !add_list(policy, place, items, error))
             return FALSE;
     }
     return TRUE;

@@ -13,7 +13,7 @@
 
 #define QUICK_TRIES 5
 #define MAX_REST_S 900
-#define TAG_JITTER_PARTS 10
+#define JITTER_PARTS 10
 #define DRIFT_PATIENCE 10 /* quiet periods, after which a file that keeps changing is looked at anyway */
 #define LAST_REPORT_TIMEOUT_S 600 /* that --once waits for the controller to answer */
 
@@ -73,6 +73,12 @@ on_timer(gpointer data)
     return G_SOURCE_REMOVE;
 }
 
+static guint
+add_jitter(guint delay_ms)
+{
+    return delay_ms + g_random_int_range(0, (int)(delay_ms / JITTER_PARTS) + 1);
+}
+
 /* A try that stages an OS or drains the node is not repeated each minute for ever, and a node that could not
  * be drained is really given back for a while. */
 static guint
@@ -81,10 +87,10 @@ choose_retry_delay_ms(Service *service)
     guint delay_ms = mca_backoff_delay_ms(++service->failures);
 
     if (mca_findings_have(service->state->findings, MCA_ERROR_DRAIN_FAILED))
-        return MAX(delay_ms, MIN(service->source->settings->drain_timeout_s, MAX_REST_S) * 1000);
+        return MAX(delay_ms, add_jitter(MIN(service->source->settings->drain_timeout_s, MAX_REST_S) * 1000));
     if (service->costly && service->failures > QUICK_TRIES &&
         !mca_findings_have(service->state->findings, MCA_ERROR_IMAGE_PULL_FAILED))
-        return MAX_REST_S * 1000;
+        return add_jitter(MAX_REST_S * 1000);
     return delay_ms;
 }
 
@@ -106,9 +112,7 @@ plan_tag_look_up(Service *service)
 
     if (service->cluster == NULL && service->tag_timer == 0 && interval_s > 0 &&
         g_hash_table_size(service->state->tags) > 0)
-        service->tag_timer =
-            g_timeout_add_seconds(interval_s + g_random_int_range(0, (int)interval_s / TAG_JITTER_PARTS + 1),
-                                  on_tag_timer, service);
+        service->tag_timer = g_timeout_add(add_jitter(interval_s * 1000), on_tag_timer, service);
 }
 
 static void

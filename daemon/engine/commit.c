@@ -100,6 +100,8 @@ commit_to_deployment(McaPass *pass)
     /* If this boot is already the new deployment's, it began on the wrong files, and another must follow. */
     pass->state->activated = mca_pass_has_rebooted(pass);
     pass->state->mixed_boot = pass->state->activated && pass->host->root == NULL;
+    if (pass->state->activated)
+        mca_pass_arm_fallback(pass, TRUE, NULL);
     if (!write_to_deployment(pass, &error))
         return fail_commit(pass, &error);
     mca_string_set(&pass->state->boot_id, pass->host->boot_id);

@@ -4,8 +4,6 @@
 #include "common/image-ref.h"
 #include "daemon/registry/lookup.h"
 
-#include <string.h>
-
 typedef struct {
     const char *reference; /* NULL if there is no such image, or it has a digest */
     char **digest;
@@ -14,7 +12,7 @@ typedef struct {
 static Tag
 make_tag(const char *reference, char **digest)
 {
-    return (Tag){reference != NULL && strchr(reference, '@') == NULL ? reference : NULL, digest};
+    return (Tag){mca_image_ref_find_digest(reference) == NULL ? reference : NULL, digest};
 }
 
 static Tag

@@ -169,7 +169,8 @@ mca_deployments_collect_garbage(const McaDeployments *deployments, GHashTable *s
     if (!mca_store_drop_others(store, needed, &dropped, error))
         return FALSE;
     /* Pruning reads every tree, so it waits until it has something to gain. */
-    return !dropped || (ostree_sysroot_prepare_cleanup(deployments->sysroot, NULL, error) &&
+    return !dropped || ((ostree_sysroot_prepare_cleanup(deployments->sysroot, NULL, error) ||
+                         mca_store_explain_failure(error)) &&
                         prune(deployments->sysroot, error));
 }
 

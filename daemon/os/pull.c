@@ -92,6 +92,28 @@ measure_missing(Pull *pull, const GPtrArray *layers, GError **error)
 }
 
 static char *
+import_layer(Pull *pull, const McaOciBlob *layer, GError **error)
+{
+    guint64 done_before = pull->done_bytes;
+    GError *cause = NULL;
+
+    do {
+        g_autoptr(McaDownload) download = mca_registry_client_download(pull->client, layer, &cause);
+        if (download == NULL)
+            break;
+
+        pull->done_bytes = done_before;
+        mca_download_watch(download, report_progress, pull);
+        char *commit = mca_layer_import(pull->store, download, &cause);
+        if (commit != NULL)
+            return commit;
+        mca_store_note_litter(pull->store);
+    } while (mca_registry_client_pass_over(pull->client, &cause));
+    g_propagate_error(error, cause);
+    return NULL;
+}
+
+static char *
 get_layer(Pull *pull, const McaOciBlob *layer, GError **error)
 {
     const char *name = note_ref(pull, "layer", layer->digest);
@@ -99,11 +121,7 @@ get_layer(Pull *pull, const McaOciBlob *layer, GError **error)
     if (!mca_store_lookup(pull->store, name, &commit, error) || commit != NULL)
         return g_steal_pointer(&commit);
 
-    g_autoptr(McaDownload) download = mca_registry_client_download(pull->client, layer, error);
-    if (download == NULL)
-        return NULL;
-    mca_download_watch(download, report_progress, pull);
-    commit = mca_layer_import(pull->store, download, error);
+    commit = import_layer(pull, layer, error);
     if (commit == NULL || !mca_store_publish(pull->store, name, commit, error) ||
         !mca_store_flush(pull->store, error))
         return NULL;

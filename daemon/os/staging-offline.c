@@ -3,6 +3,7 @@
 #include "common/collections.h"
 #include "common/error.h"
 #include "daemon/os/boot-order.h"
+#include "daemon/os/store.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -134,11 +135,11 @@ finalize(OstreeSysroot *sysroot, OstreeDeployment *booted, OstreeDeployment *sta
     const char *stateroot = ostree_deployment_get_osname(staged);
     OstreeSysrootDeployTreeOpts options = {.override_kernel_argv = build->spec->kargs};
     g_autoptr(OstreeDeployment) made = NULL;
-    return ostree_sysroot_prepare_cleanup(sysroot, NULL, error) &&
+    return (ostree_sysroot_prepare_cleanup(sysroot, NULL, error) || mca_store_explain_failure(error)) &&
            ostree_sysroot_deploy_tree_with_options(sysroot, stateroot, build->commit, origin, booted,
                                                    &options, &made, NULL, error) &&
            mca_boot_order_add(sysroot, made, booted, error) && unstage(sysroot, staged, error) &&
-           ostree_sysroot_prepare_cleanup(sysroot, NULL, error);
+           (ostree_sysroot_prepare_cleanup(sysroot, NULL, error) || mca_store_explain_failure(error));
 }
 
 const McaStaging mca_staging_offline = {

@@ -3,14 +3,17 @@
 #include "common/collections.h"
 #include "common/error.h"
 #include "common/text.h"
+#include "daemon/host/fd.h"
 
 #include <fcntl.h>
 #include <ftw.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define NAMESPACE "mcagent"
+#define TEMPORARY_PREFIX "mcagent-preview-"
 #define MAX_OPEN_DIRECTORIES 16
 
 struct McaStore {
@@ -20,6 +23,7 @@ struct McaStore {
     gboolean in_transaction;
     GHashTable *used; /* the names of the refs that were looked up or published */
     gboolean has_grown;
+    int temporary_lock; /* on that directory, while it is in use */
     /* The system repository's owner. That is root, except in a sysroot that a user keeps, who could not
      * deploy what belongs to root. */
     guint32 uid;
@@ -69,12 +73,54 @@ create_child(OstreeRepo *parent, const char *directory, GError **error)
     return ostree_repo_open_at(AT_FDCWD, path, NULL, error);
 }
 
+static int
+remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    return remove(path);
+}
+
+static void
+remove_directory(const char *path)
+{
+    if (nftw(path, remove_entry, MAX_OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) != 0)
+        g_message("could not remove %s", path);
+}
+
+/* Returns -1 if @path is another user's, or in use. */
+static int
+lock_directory(const char *path)
+{
+    g_auto(McaFd) fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat status;
+    gboolean ours =
+        fd >= 0 && fstat(fd, &status) == 0 && status.st_uid == geteuid() && (status.st_mode & 077) == 0;
+    return ours && flock(fd, LOCK_EX | LOCK_NB) == 0 ? mca_fd_steal(&fd) : -1;
+}
+
+/* A dry run that was interrupted leaves gigabytes. One that has no repository yet may be just about to take
+ * its lock. */
+static void
+remove_abandoned(const char *parent)
+{
+    g_autoptr(GDir) directory = g_dir_open(parent, 0, NULL);
+
+    for (const char *name; directory != NULL && (name = g_dir_read_name(directory)) != NULL;) {
+        g_autofree char *path = g_build_filename(parent, name, NULL);
+        g_autofree char *repo = g_build_filename(path, "repo", NULL);
+        gboolean filled = g_str_has_prefix(name, TEMPORARY_PREFIX) && g_file_test(repo, G_FILE_TEST_IS_DIR);
+        g_auto(McaFd) lock = filled ? lock_directory(path) : -1;
+        if (lock >= 0)
+            remove_directory(path);
+    }
+}
+
 McaStore *
 mca_store_new_temporary(OstreeRepo *system, GError **error)
 {
     /* Not /tmp, which is often memory. */
     const char *parent = mca_text_is_empty(g_getenv("TMPDIR")) ? "/var/tmp" : g_getenv("TMPDIR");
-    g_autofree char *directory = g_build_filename(parent, "mcagent-preview-XXXXXX", NULL);
+    g_autofree char *directory = g_build_filename(parent, TEMPORARY_PREFIX "XXXXXX", NULL);
+    remove_abandoned(parent);
     if (g_mkdtemp(directory) == NULL)
         return mca_null(
             mca_fail_errno(error, "making a directory in %s (set TMPDIR to use another)", parent));
@@ -82,6 +128,7 @@ mca_store_new_temporary(OstreeRepo *system, GError **error)
     g_autoptr(McaStore) store = system != NULL ? mca_store_new(system) : store_new();
     /* The child reads through a descriptor that belongs to @system. */
     store->parent = g_steal_pointer(&store->repo);
+    store->temporary_lock = lock_directory(directory);
     store->temporary_directory = g_steal_pointer(&directory);
     store->repo = create_child(system, store->temporary_directory, error);
     if (store->repo == NULL)
@@ -96,12 +143,6 @@ mca_store_ref(McaStore *store)
     return g_rc_box_acquire(store);
 }
 
-static int
-remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-    return remove(path);
-}
-
 static void
 store_clear(gpointer data)
 {
@@ -110,9 +151,10 @@ store_clear(gpointer data)
         ostree_repo_abort_transaction(store->repo, NULL, NULL);
     g_clear_object(&store->repo);
     g_clear_object(&store->parent);
-    if (store->temporary_directory != NULL &&
-        nftw(store->temporary_directory, remove_entry, MAX_OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS) != 0)
-        g_message("could not remove %s", store->temporary_directory);
+    if (store->temporary_directory != NULL) {
+        remove_directory(store->temporary_directory);
+        mca_fd_close(store->temporary_lock);
+    }
     g_free(store->temporary_directory);
     g_hash_table_unref(store->used);
 }
@@ -138,12 +180,34 @@ mca_store_begin(McaStore *store, GError **error)
 }
 
 gboolean
+mca_store_explain_failure(GError **error)
+{
+    if (error != NULL && *error == NULL)
+        mca_fail(error, MCA_ERROR_HOST, "libostree could not end its transaction; check the disk");
+    return FALSE;
+}
+
+gboolean
 mca_store_flush(McaStore *store, GError **error)
 {
     if (store->in_transaction && !ostree_repo_commit_transaction(store->repo, NULL, NULL, error))
-        return FALSE;
+        return mca_store_explain_failure(error);
     store->in_transaction = FALSE;
     return TRUE;
+}
+
+/* libostree keeps what an aborted transaction wrote, out of the pruning's reach. So it is committed, under a
+ * ref that nothing needs. */
+void
+mca_store_note_litter(McaStore *store)
+{
+    g_autoptr(GVariant) metadata = g_variant_ref_sink(g_variant_new_parsed("@a{sv} {}"));
+    g_autoptr(OstreeMutableTree) empty = mca_store_new_tree(store, NULL);
+    g_autofree char *commit = empty != NULL ? mca_store_write_commit(store, empty, metadata, NULL) : NULL;
+
+    if (commit != NULL)
+        ostree_repo_transaction_set_ref(store->repo, NULL, NAMESPACE "/litter", commit);
+    store->has_grown |= mca_store_flush(store, NULL);
 }
 
 char *

@@ -22,6 +22,13 @@ OstreeRepo *mca_store_repo(const McaStore *store);
 gboolean mca_store_begin(McaStore *store, GError **error);
 gboolean mca_store_flush(McaStore *store, GError **error);
 
+/* For after an import that failed halfway: has the next collection of garbage remove what it wrote. */
+void mca_store_note_litter(McaStore *store);
+
+/* For a failed call of libostree that ends a transaction: it sets no error if it cannot remove its mark of
+ * that. Returns FALSE. */
+gboolean mca_store_explain_failure(GError **error);
+
 /* These write an object, and return its checksum. The second is for a directory that no image describes. */
 char *mca_store_write_dirmeta(McaStore *store, guint32 uid, guint32 gid, guint32 mode, GVariant *xattrs,
                               GError **error);

@@ -170,22 +170,56 @@ mca_registry_client_get_attachment(McaRegistryClient *client, const char *tag, G
     return *manifest != NULL || absent || mca_fail(error, MCA_ERROR_IMAGE_PULL_FAILED, "%s", cause->message);
 }
 
+gboolean
+mca_registry_client_pass_over(McaRegistryClient *client, GError **error)
+{
+    const McaImageSource *source = client->sources->pdata[0];
+
+    if (!g_error_matches(*error, MCA_ERROR, MCA_ERROR_IMAGE_CORRUPT) &&
+        !g_error_matches(*error, MCA_ERROR, MCA_ERROR_IMAGE_PULL_FAILED))
+        return FALSE;
+    if (source->ref->host != NULL)
+        mca_prefix_error(error, "from %s", source->ref->host);
+    if (client->sources->len == 1)
+        return FALSE;
+
+    g_message("%s; going on without it", (*error)->message);
+    g_clear_error(error);
+    g_ptr_array_remove_index(client->sources, 0);
+    return TRUE;
+}
+
+static GBytes *
+read_whole(McaDownload *taken, GError **error)
+{
+    g_autoptr(McaDownload) download = taken;
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
+    const void *data;
+    gssize size;
+
+    while ((size = mca_download_read(download, &data, error)) > 0)
+        g_byte_array_append(bytes, data, (guint)size);
+    return size == 0 ? g_byte_array_free_to_bytes(g_steal_pointer(&bytes)) : NULL;
+}
+
 GBytes *
 mca_registry_client_get_blob(McaRegistryClient *client, const McaOciBlob *blob, GError **error)
 {
     if (blob->size > MCA_MAX_IMAGE_DOCUMENT_BYTES)
         return mca_null(mca_fail(error, MCA_ERROR_IMAGE_PULL_FAILED, "%s is above the limit of %zu bytes",
                                  blob->digest, MCA_MAX_IMAGE_DOCUMENT_BYTES));
-    g_autoptr(McaDownload) download = mca_registry_client_download(client, blob, error);
-    if (download == NULL)
-        return NULL;
 
-    g_autoptr(GByteArray) bytes = g_byte_array_new();
-    const void *data;
-    gssize size;
-    while ((size = mca_download_read(download, &data, error)) > 0)
-        g_byte_array_append(bytes, data, (guint)size);
-    return size == 0 ? g_byte_array_free_to_bytes(g_steal_pointer(&bytes)) : NULL;
+    GError *cause = NULL;
+    gboolean opened;
+    GBytes *bytes = NULL;
+    do {
+        McaDownload *download = mca_registry_client_download(client, blob, &cause);
+        opened = download != NULL;
+        if (opened && (bytes = read_whole(download, &cause)) != NULL)
+            return bytes;
+    } while (opened && mca_registry_client_pass_over(client, &cause));
+    g_propagate_error(error, cause);
+    return NULL;
 }
 
 static gpointer

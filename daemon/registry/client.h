@@ -33,6 +33,11 @@ GBytes *mca_registry_client_get_blob(McaRegistryClient *client, const McaOciBlob
 
 /* @blob must outlive the download. */
 McaDownload *mca_registry_client_download(McaRegistryClient *client, const McaOciBlob *blob, GError **error);
+
+/* For a download that failed after it began, and is freed. If the fault in *@error is the source's and there
+ * is another source, drops that one and the error, and returns TRUE. */
+gboolean mca_registry_client_pass_over(McaRegistryClient *client, GError **error);
+
 void mca_download_free(McaDownload *download);
 
 /* Has @watch told the size of each piece that is read. */

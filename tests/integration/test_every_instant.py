@@ -46,7 +46,7 @@ SECOND_KILLS_IN_A_SOAK = (12, 40)
 SAMPLE_UNDER_SANITIZERS = 2
 # The share of the points that must come. A few of a pull's calls depend on its speed.
 REACHED = 0.9
-CASES = [(name, fault) for name in SAMPLES for fault in FAULTS if name != "sysroot" or fault == "kill"]
+CASES = [(name, fault) for name in SAMPLES for fault in FAULTS]
 
 
 def config(age, **spec):

@@ -1,9 +1,11 @@
 """Images in a directory, which skopeo put there."""
 
 import gzip
+import json
 
 import pytest
 
+from beds.agent import file
 from beds.images import layer, make_tar, os_tree, push_image
 from beds.os_host import version_of
 from beds.registry_fixtures import host_fixture, image_fixture, preview, skopeo_copy  # noqa: F401
@@ -62,3 +64,18 @@ def test_looks_outside_the_root_only_for_what_is_not_inside(host, registry, layo
     inside.parent.mkdir(parents=True)
     inside.symlink_to("/var/os")
     assert version_of(host.apply(osImageURL=f"oci:{outside}:1")) == "1"
+
+
+def test_follows_a_tag_below_a_directory_with_an_at_sign(host, registry):
+    (host.sysroot.var / "a@b").mkdir()
+    for version in "1", "2":
+        skopeo_copy(push_image(registry, "os", [layer(os_tree(version))]), f"oci:{host.sysroot.var}/a@b/os:1")
+        assert version_of(host.apply(osImageURL="oci:/var/a@b/os:1")) == version
+
+
+@pytest.mark.parametrize("scope", ["/var/os/", "oci:/var/os", "/"])
+def test_a_policy_with_a_scope_that_is_no_directory_accepts_nothing(host, layout, scope):
+    policy = {"default": [{"type": "insecureAcceptAnything"}],
+              "transports": {"oci": {scope: [{"type": "reject"}]}}}
+    files = [file("/etc/containers/policy.json", json.dumps(policy))]
+    assert "is no directory" in host.refuse("ImageNotTrusted", osImageURL="oci:/var/os:1", files=files)

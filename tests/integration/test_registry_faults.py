@@ -1,5 +1,7 @@
 """Registries that throttle, break off, misbehave or are away."""
 
+import fcntl
+import os
 import random
 
 import pytest
@@ -104,3 +106,40 @@ def test_a_node_is_not_drained_while_its_registry_is_away(host, registry, image,
         controller.wait_until_settled()
     assert any(each.get("desiredDrain") == f"drain-rendered-{name}" for each in controller.changes())
     assert version_of(host.sysroot.default) == "1"
+
+
+@pytest.mark.parametrize("spoilt", ["layer", "config"])
+def test_a_mirror_that_corrupts_a_blob_is_passed_over(host, registry, image, spoilt):
+    def corrupt(request):
+        if "/blobs/" in request.path and (layer(os_tree("1")).digest in request.path) == (spoilt == "layer"):
+            status, body, headers = request.ask_registry()
+            request.reply(status, body[:4] + b"\1" + body[5:], headers)
+
+    with Front(registry) as mirror:
+        mirror.script = corrupt
+        conf = (f'[[registry]]\nlocation = "{registry.host}"\ninsecure = true\n'
+                f'[[registry.mirror]]\nlocation = "{mirror.host}"\ninsecure = true\n')
+        files = [file("/etc/containers/registries.conf", conf)]
+        assert version_of(host.apply(osImageURL=image, files=files)) == "1"
+        assert any("/blobs/" in request.path for request in mirror.requests)
+
+
+def test_what_a_corrupt_layer_wrote_does_not_stay_in_the_repository(host, registry):
+    host.sysroot.ostree("config", "set", "core.fsync", "true")
+    image = push_image(registry, "os", [LARGE])
+    registry.blob_path(LARGE.digest).write_bytes(LARGE.blob[:4] + b"\1" + LARGE.blob[5:])
+    assert f"from {registry.host}" in host.refuse("ImageCorrupt", osImageURL=image)
+    assert all(path.lstat().st_size != len(NOISE) for path in (host.sysroot.path / "ostree/repo").rglob("*"))
+
+
+def test_a_dry_run_removes_what_a_killed_one_left_and_no_more(host, image, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    left, used = tmp_path / "mcagent-preview-left", tmp_path / "mcagent-preview-used"
+    for directory in left, used:
+        directory.mkdir(mode=0o700)
+        (directory / "repo").mkdir()
+    descriptor = os.open(used, os.O_RDONLY)
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    host.plan(osImageURL=image)
+    os.close(descriptor)
+    assert list(tmp_path.glob("mcagent-preview-*")) == [used]

@@ -81,6 +81,11 @@ def test_diff_of_a_unit_hides_its_environment_alone(agent):
     assert diff.endswith("+[Service]\n" + "+(environment, not shown)\n" * 2 + "+User=me\n")
 
 
+def test_a_password_in_an_image_reference_is_refused_and_not_repeated(agent):
+    result = plan(agent, "--apply", expect=1, osImageURL="admin:hunter2@registry.example/os:1")
+    assert result.codes == ["InvalidImageReference"] and "hunter2" not in result.output
+
+
 def test_no_program_is_given_a_secret(agent):
     need("strace")
     source = source_of(agent, machine_config("a", **secrets()))
