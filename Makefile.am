@@ -137,11 +137,13 @@ libmca_a_SOURCES = \
 	daemon/os/rpm-ostree/boot-loader.c daemon/os/rpm-ostree/boot-loader.h \
 	daemon/os/rpm-ostree/child.c daemon/os/rpm-ostree/child.h \
 	daemon/os/rpm-ostree/command.c daemon/os/rpm-ostree/command.h \
+	daemon/os/rpm-ostree/drop-in.c daemon/os/rpm-ostree/drop-in.h \
 	daemon/os/rpm-ostree/layered.c daemon/os/rpm-ostree/layered.h \
 	daemon/os/rpm-ostree/links.c daemon/os/rpm-ostree/links.h \
 	daemon/os/rpm-ostree/offer.c daemon/os/rpm-ostree/offer.h \
 	daemon/os/rpm-ostree/order.c daemon/os/rpm-ostree/order.h \
 	daemon/os/rpm-ostree/preview.c daemon/os/rpm-ostree/preview.h \
+	daemon/os/rpm-ostree/pull-settings.c daemon/os/rpm-ostree/pull-settings.h \
 	daemon/os/rpm-ostree/record.c daemon/os/rpm-ostree/record.h \
 	daemon/os/rpm-ostree/repo-file.c daemon/os/rpm-ostree/repo-file.h \
 	daemon/os/rpm-ostree/repodata.c daemon/os/rpm-ostree/repodata.h \

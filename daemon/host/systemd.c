@@ -127,6 +127,28 @@ mca_systemd_start(const char *unit, GError **error)
 }
 
 gboolean
+mca_systemd_reload(GError **error)
+{
+    g_autoptr(sd_bus) bus = mca_bus_open_system(error);
+    return bus != NULL && run_action(bus, &(McaAction){.type = MCA_ACTION_DAEMON_RELOAD}, error);
+}
+
+gboolean
+mca_systemd_try_restart(const char *unit, GError **error)
+{
+    g_autoptr(sd_bus) bus = mca_bus_open_system(error);
+    return bus != NULL && run_job(bus, "TryRestartUnit", unit, error);
+}
+
+gboolean
+mca_systemd_is_running(const char *unit, gboolean *running, GError **error)
+{
+    g_autoptr(sd_bus) bus = mca_bus_open_system(error);
+    return bus != NULL && check_state(bus, unit, "ActiveState", "activating", running, error) &&
+           (*running || check_state(bus, unit, "ActiveState", "active", running, error));
+}
+
+gboolean
 mca_systemd_reboot(GError **error)
 {
     g_auto(sd_bus_error) cause = SD_BUS_ERROR_NULL;

@@ -10,6 +10,15 @@ gboolean mca_systemd_run_actions(const GPtrArray *actions, GError **error);
 /* Starts @unit and waits for it. */
 gboolean mca_systemd_start(const char *unit, GError **error);
 
+/* Has systemd read its units' files again. */
+gboolean mca_systemd_reload(GError **error);
+
+/* Restarts @unit if it is running, and waits for it. */
+gboolean mca_systemd_try_restart(const char *unit, GError **error);
+
+/* A unit that is still starting counts as running. */
+gboolean mca_systemd_is_running(const char *unit, gboolean *running, GError **error);
+
 /* Asks for a clean reboot, and returns before it happens. */
 gboolean mca_systemd_reboot(GError **error);
 

@@ -6,6 +6,7 @@ first deployment and solve every request afresh, with the same options and the s
 
 - what is staged is the agent's record for such a sysroot, since libostree stages only on a running system;
 - the RPM database of an image is a JSON file, and dependencies are solved by name alone;
+- it reads the drop-ins of rpm-ostreed.service at each call, and obeys no proxy and no policy.json;
 - run/stand-in.json in the sysroot holds the update driver and the faults that a test asks for.
 """
 
@@ -22,10 +23,12 @@ import platform
 import re
 import shutil
 import signal
+import ssl
 import subprocess
 import sys
 import tarfile
 import tempfile
+import tomllib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NoReturn
@@ -175,11 +178,63 @@ class System:
                                f"unlocked={str(not locked).lower()}\n")
 
 
+class Unit:
+    """What rpm-ostreed.service sees, given its drop-ins in /run."""
+
+    def __init__(self, system: System) -> None:
+        self.system = system
+        self.mounts: dict[str, Path] = {}
+        self.environment: dict[str, str] = {}
+        for path in sorted(system.path.glob("run/systemd/system/rpm-ostreed.service.d/*.conf")):
+            for key, value in read_key_file(path)["Service"].items():
+                self.apply(key, value.removeprefix("-"))
+
+    def apply(self, key: str, value: str) -> None:
+        if key == "bindreadonlypaths":
+            source, target = value.split(":")
+            if not self.locate(target).exists():
+                fail(f"systemd would make the mount point {target}")
+            self.mounts[target] = self.system.path / source[1:]
+        elif key in ("environment", "environmentfile"):
+            text = value if key == "environment" else (self.system.path / value[1:]).read_text()
+            self.environment.update(re.findall(r"^(\w+)=(.*)", text, re.MULTILINE))
+        else:
+            fail(f"the stand-in does not implement {key}")
+
+    def locate(self, path: str) -> Path:
+        for target, source in self.mounts.items():
+            if Path(path).is_relative_to(target):
+                return source / Path(path).relative_to(target)
+        return self.system.root / path[1:]
+
+    def endpoints(self, name: str) -> list[tuple[str, bool]]:
+        """Where to look for the repository `name`, in order, and whether without TLS."""
+        directory = self.locate("/etc/containers")
+        files = [*directory.glob("registries.conf"), *sorted(directory.glob("registries.conf.d/*.conf"))]
+        tables = {table.get("prefix") or table["location"]: table
+                  for path in files for table in tomllib.loads(path.read_text()).get("registry", [])}
+        prefix = max((each for each in tables if f"{name}/".startswith(f"{each}/")), key=len, default="")
+        table = {"location": prefix, **tables.get(prefix, {})}
+        return [(each["location"] + name.removeprefix(prefix), each.get("insecure", False))
+                for each in [*table.get("mirror", []), table] if not each.get("blocked")]
+
+    def connect(self, host: str, insecure: bool) -> http.client.HTTPConnection:
+        if insecure:
+            return http.client.HTTPConnection(host, timeout=300)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        bundle = self.locate(self.environment.get("SSL_CERT_FILE", "/etc/pki/tls/certs/ca-bundle.crt"))
+        for path in bundle, *self.locate(f"/etc/containers/certs.d/{host}").glob("*.crt"):
+            if path.exists():
+                context.load_verify_locations(path)
+        return http.client.HTTPSConnection(host, timeout=300, context=context)
+
+
 class Source:
-    """An image in a registry that speaks plain HTTP, or in a directory."""
+    """An image in a registry, or in a directory."""
 
     def __init__(self, system: System, reference: str) -> None:
         self.system = system
+        self.unit = Unit(system)
         form = re.fullmatch(r"ostree-(?:unverified-registry:|(?:unverified-image|image-signed):"
                             r"(?:docker://|oci:))(.+)", reference)
         if not form:
@@ -194,18 +249,26 @@ class Source:
         if self.directory:
             return (self.directory / ("blobs/" + name.replace(":", "/") if ":" in name
                                       else "index.json")).read_bytes()
-        headers = {"Accept": "application/vnd.oci.image.manifest.v1+json, "
-                             "application/vnd.oci.image.index.v1+json"}
         files = [self.system.path / "run/ostree/auth.json", self.system.root / "etc/ostree/auth.json"]
         auths: Json = next((json.loads(each.read_text())["auths"] for each in files if each.exists()), {})
-        if self.host in auths:
-            headers["Authorization"] = "Basic " + auths[self.host]["auth"]
-        connection = http.client.HTTPConnection(self.host, timeout=300)
-        connection.request("GET", f"/v2/{self.repository}/{kind}/{name}", headers=headers)
-        reply = connection.getresponse()
-        if reply.status != 200:
-            fail(f"Creating importer: failed to invoke method OpenImage: reading {name}: {reply.reason}")
-        return reply.read()
+        cause = "registry is blocked"
+        for location, insecure in self.unit.endpoints(f"{self.host}/{self.repository}"):
+            host, _, repository = location.partition("/")
+            headers = {"Accept": "application/vnd.oci.image.manifest.v1+json, "
+                                 "application/vnd.oci.image.index.v1+json"}
+            if host in auths:
+                headers["Authorization"] = "Basic " + auths[host]["auth"]
+            connection = self.unit.connect(host, insecure)
+            try:
+                connection.request("GET", f"/v2/{repository}/{kind}/{name}", headers=headers)
+                reply = connection.getresponse()
+            except OSError as error:
+                cause = str(error)
+                continue
+            if reply.status == 200:
+                return reply.read()
+            cause = reply.reason
+        fail(f"Creating importer: failed to invoke method OpenImage: reading {name}: {cause}")
 
     def pull(self, scratch: Path) -> str:
         manifest = self.get("manifests", self.name)
@@ -413,11 +476,13 @@ def main() -> None:
     path = system.path / "run/stand-in.json"
     state = json.loads(path.read_text())
     state["calls"].append({"verb": verb, "arguments": sys.argv[1:],
-                           "bus": os.environ.get("DBUS_SYSTEM_BUS_ADDRESS")})
+                           "bus": os.environ.get("DBUS_SYSTEM_BUS_ADDRESS"),
+                           "mounts": list(Unit(system).mounts)})
     try:
         if verb == "status":
             deployments = [describe(system, each) for each in (system.staged, system.booted) if each]
-            print(json.dumps({"deployments": deployments, "transaction": None, "cached-update": None,
+            transaction = state["transactions"].pop(0) if state.get("transactions") else None
+            print(json.dumps({"deployments": deployments, "transaction": transaction, "cached-update": None,
                               "update-driver": state.get("driver")}))
         else:
             transact(system, verb, options, state)

@@ -16,8 +16,10 @@ from beds.agent import (Agent, binary, environment, file, machine_config, snapsh
 from beds.images import ARCHITECTURE, layer, push_image
 from beds.os_host import version_of
 from beds.process import run
-from beds.registry_fixtures import skopeo_copy
+from beds.registry_fixtures import (access, authority_fixture, private_fixture, publish,  # noqa: F401
+                                    pull_secret, skopeo_copy)
 from beds.rpm_host import RpmHost
+from beds.rpm_ostree_stand_in import System, Unit
 from beds.rpms import KERNEL, REALTIME, REPOSITORY, el_tree, push_el_stream, push_extensions, repository
 from beds.sysroot import unprotect
 
@@ -59,6 +61,8 @@ def assert_nothing_lent(host):
     assert not list(host.sysroot.path.glob("ostree/deploy/*/deploy/*/etc/yum.repos.d"))
     assert not (host.sysroot.var / "lib/mcagent/rpms").exists()
     assert not list(host.sysroot.path.glob("run/mcagent-rpm-ostree/*"))
+    assert not list(host.sysroot.path.glob("run/systemd/system/*"))
+    assert not list(host.sysroot.path.glob("ostree/deploy/*/deploy/*/etc/containers/mcagent"))
 
 
 def test_a_major_switch_takes_our_packages_out_first_and_locks_every_call(host, el9, el10):
@@ -314,6 +318,90 @@ def test_the_configs_pull_secret_is_lent_and_the_hosts_file_returns(host, el10):
     host.apply(**config)
     assert os.readlink(path) == "/the/hosts/own"
     assert os.listdir(path.parent) == ["auth.json"]
+    assert_nothing_lent(host)
+
+
+def mirror_of(image, location, more=""):
+    """The registry of `image` is blocked, so only the mirror has it."""
+    return file("/etc/containers/registries.conf.d/90-mirror.conf",
+                f'[[registry]]\nlocation = "{image.partition("/")[0]}"\nblocked = true\n'
+                f'[[registry.mirror]]\nlocation = "{location}"\n{more}\n')
+
+
+@pytest.fixture
+def mirrored(registry, el10):
+    image = el10["osImageURL"].replace(registry.host, "registry.invalid")
+    return {"osImageURL": image, "files": [mirror_of(image, registry.host, "insecure = true")]}
+
+
+def test_a_mirror_in_the_same_config_is_lent_once_no_transaction_runs(host, mirrored):
+    old, before = host.sysroot.etc, snapshot(host.sysroot.etc)
+    host.arrange(transactions=[None, ["upgrade", ":1.7", "/"]])
+    assert version_of(host.apply(**mirrored)) == "10"
+    lent = [call["verb"] for call in host.state["calls"] if call["mounts"]]
+    assert lent[:3] == ["status", "status", "rebase"]
+    assert snapshot(old) == before
+    assert_nothing_lent(host)
+
+
+@pytest.mark.parametrize("path", ["/etc/pki/ca-trust/source/anchors/site.crt",
+                                  "/etc/containers/certs.d/{}/ca.crt", "/etc/docker/certs.d/{}/ca.crt"])
+def test_a_ca_in_the_same_config_is_lent(host, private, authority, el10, path):
+    image = publish(el10["osImageURL"], private, "os:10")
+    files = [file(path.format(private.host), authority.pem), pull_secret(private.host)]
+    assert version_of(host.apply(osImageURL=image, files=files)) == "10"
+    assert_nothing_lent(host)
+
+
+def test_the_stand_in_knows_no_mirror_and_no_ca_that_it_was_not_lent(host, private, el10):
+    image = publish(el10["osImageURL"], private, "os:10")
+    with pytest.raises(RuntimeError, match="CERTIFICATE_VERIFY_FAILED"):
+        host.rpm_ostree("rebase", f"ostree-unverified-registry:{image}")
+
+    host.apply(files=[file("/etc/containers/registries.conf.d/90-mirror.conf",
+                           '[[registry]]\nlocation = "registry.invalid"\nblocked = true\n')])
+    image = image.replace(private.host, "registry.invalid")
+    with pytest.raises(RuntimeError, match="registry is blocked"):
+        host.rpm_ostree("rebase", f"ostree-unverified-registry:{image}")
+    assert version_of(host.apply(osImageURL=image,
+                                 files=[mirror_of(image, private.host), *access(private)])) == "10"
+
+
+def test_settings_that_the_booted_os_has_already_are_not_lent(host, mirrored):
+    host.apply(files=mirrored["files"])
+    host.arrange()
+    host.apply(osImageURL=mirrored["osImageURL"],
+               files=[*mirrored["files"], file("/etc/containers/systemd/a.container", "")])
+    assert "rebase" in host.verbs
+    assert not any(call["mounts"] for call in host.state["calls"])
+
+
+def test_lent_settings_are_taken_back_after_a_failure(host, mirrored):
+    host.arrange(fail={"rebase": ["Creating importer: failed to invoke method OpenImage: EOF"]})
+    host.refuse("ImagePullFailed", **mirrored)
+    assert host.state["calls"][-1]["mounts"] == ["/etc/containers"]
+    assert_nothing_lent(host)
+
+
+def test_policy_keys_and_proxy_are_lent_privately_and_taken_back_after_a_kill(host, mirrored):
+    def policy(key):
+        return {"default": [{"type": "insecureAcceptAnything"}],
+                "transports": {"docker": {"other.invalid": [{"type": "sigstoreSigned", "keyPaths": [key]}]}}}
+
+    mirrored["files"] += [file("/etc/containers/policy.json", json.dumps(policy("/etc/pki/site.pub"))),
+                          file("/etc/pki/site.pub", "the key"), file("/etc/mco/proxy.env", "NO_PROXY=*\n")]
+    kill_after(host, "rebase", **mirrored)
+    unit = Unit(System(host.sysroot.path))
+    key = "/etc/containers/mcagent/key-0"
+    assert json.loads(unit.locate("/etc/containers/policy.json").read_text()) == policy(key)
+    assert unit.locate(key).read_text() == "the key"
+    assert {name: value for name, value in unit.environment.items() if value} == {"NO_PROXY": "*"}
+    assert unit.environment["HTTPS_PROXY"] == ""
+    assert (host.sysroot.path / "run/mcagent-rpm-ostree/pull").stat().st_mode & 0o777 == 0o700
+
+    host.arrange()
+    host.apply(kernelArguments=["quiet"])
+    assert not any(call["mounts"] for call in host.state["calls"])
     assert_nothing_lent(host)
 
 

@@ -1,6 +1,7 @@
 #include "daemon/os/rpm-ostree/command.h"
 
 #include "common/backoff.h"
+#include "common/json.h"
 #include "daemon/os/rpm-ostree/child.h"
 #include "policy/rpm/failures.h"
 
@@ -48,6 +49,20 @@ run(const char *root, const char *const *arguments, guint limit_ms, GError **err
     return NULL;
 }
 
+/* Sleeps if @cause is worth another attempt, and else hands it on. */
+static gboolean
+wait_if_busy(guint attempt, const GError *cause, GError **error)
+{
+    if (!g_error_matches(cause, MCA_ERROR, MCA_ERROR_BUSY) || attempt == MAX_BUSY_ATTEMPTS) {
+        g_propagate_error(error, g_error_copy(cause));
+        return FALSE;
+    }
+    if (attempt == 1)
+        g_message("waiting for another transaction of rpm-ostree to end");
+    g_usleep(mca_backoff_delay_ms(attempt) * G_TIME_SPAN_MILLISECOND);
+    return TRUE;
+}
+
 gboolean
 mca_rpm_ostree_transact(const char *root, const char *const *arguments, McaRpmGuard guard, gpointer data,
                         GError **error)
@@ -58,21 +73,44 @@ mca_rpm_ostree_transact(const char *root, const char *const *arguments, McaRpmGu
             guard == NULL || guard(data, &cause) ? run(root, arguments, TRANSACTION_LIMIT_MS, &cause) : NULL;
         if (output != NULL)
             return TRUE;
-        if (!g_error_matches(cause, MCA_ERROR, MCA_ERROR_BUSY) || attempt == MAX_BUSY_ATTEMPTS) {
-            g_propagate_error(error, g_steal_pointer(&cause));
+        if (!wait_if_busy(attempt, cause, error))
             return FALSE;
-        }
-        if (attempt == 1)
-            g_message("waiting for another transaction of rpm-ostree to end");
-        g_usleep(mca_backoff_delay_ms(attempt) * G_TIME_SPAN_MILLISECOND);
+    }
+}
+
+static GBytes *
+ask_status(const char *root, GError **error)
+{
+    return run(root, (const char *const[]){"status", "--json", NULL}, QUESTION_LIMIT_MS, error);
+}
+
+gboolean
+mca_rpm_ostree_check_idle(const char *root, GError **error)
+{
+    g_autoptr(GBytes) output = ask_status(root, error);
+    g_autoptr(json_t) status = output != NULL ? mca_json_load(output, error) : NULL;
+    return status != NULL &&
+           (mca_json_get(status, "transaction") == NULL ||
+            mca_fail(error, MCA_ERROR_BUSY,
+                     "rpm-ostree has a transaction in progress; let it end, or run `rpm-ostree cancel`"));
+}
+
+gboolean
+mca_rpm_ostree_wait_until_idle(const char *root, GError **error)
+{
+    for (guint attempt = 1;; attempt++) {
+        g_autoptr(GError) cause = NULL;
+        if (mca_rpm_ostree_check_idle(root, &cause))
+            return TRUE;
+        if (!wait_if_busy(attempt, cause, error))
+            return FALSE;
     }
 }
 
 McaRpmStatus *
 mca_rpm_ostree_status(const char *root, GError **error)
 {
-    g_autoptr(GBytes) output =
-        run(root, (const char *const[]){"status", "--json", NULL}, QUESTION_LIMIT_MS, error);
+    g_autoptr(GBytes) output = ask_status(root, error);
     if (output == NULL)
         return NULL;
     McaRpmStatus *status = mca_rpm_status_parse(output, error);

@@ -11,6 +11,10 @@ typedef gboolean (*McaRpmGuard)(gpointer data, GError **error);
 gboolean mca_rpm_ostree_transact(const char *root, const char *const *arguments, McaRpmGuard guard,
                                  gpointer data, GError **error);
 
+/* These fail with MCA_ERROR_BUSY while a transaction is in progress: at once, or after those minutes. */
+gboolean mca_rpm_ostree_check_idle(const char *root, GError **error);
+gboolean mca_rpm_ostree_wait_until_idle(const char *root, GError **error);
+
 McaRpmStatus *mca_rpm_ostree_status(const char *root, GError **error);
 
 #define MCA_RPM_DRIVER_NAME "mcagent"

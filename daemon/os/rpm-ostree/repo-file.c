@@ -9,8 +9,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,7 +17,6 @@
 #define NAME "mcagent-extensions.repo"
 #define COPY "rpms" /* in the state directory, since /run is memory and they may take a gigabyte */
 #define OWN_DIRECTORY "# Its directory goes too.\n"
-#define MAX_OPEN_DIRECTORIES 16
 
 /* What a power cut leaves of it must not break an admin's rpm-ostree, hence skip_if_unavailable. */
 #define CONTENTS                                                                                             \
@@ -98,12 +95,6 @@ remove_file(const McaRpmSite *site, GError **error)
     return TRUE;
 }
 
-static int
-remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
-{
-    return remove(path);
-}
-
 gboolean
 mca_repo_file_reclaim(const McaRpmSite *site, GError **error)
 {
@@ -112,6 +103,6 @@ mca_repo_file_reclaim(const McaRpmSite *site, GError **error)
 
     g_auto(McaFd) state = open_directory(site, MCA_STATE_DIR);
     g_autofree char *copy = g_strdup_printf("/proc/self/fd/%d/" COPY, state);
-    return state < 0 || nftw(copy, remove_entry, MAX_OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS) == 0 ||
-           errno == ENOENT || mca_fail_errno(error, "removing " MCA_STATE_DIR "/" COPY);
+    return state < 0 || mca_rpm_remove_tree(copy) ||
+           mca_fail_errno(error, "removing " MCA_STATE_DIR "/" COPY);
 }

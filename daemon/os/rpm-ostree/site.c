@@ -4,7 +4,11 @@
 #include "daemon/os/sysroot.h"
 
 #include <errno.h>
+#include <ftw.h>
+#include <stdio.h>
 #include <unistd.h>
+
+#define MAX_OPEN_DIRECTORIES 16
 
 McaRpmSite *
 mca_rpm_site_open(const char *root, GError **error)
@@ -54,4 +58,16 @@ mca_rpm_site_remove(const McaRpmSite *site, const char *name, GError **error)
 {
     g_autofree char *path = g_build_filename(site->run, MCA_RPM_RUN_DIRECTORY, name, NULL);
     return unlink(path) == 0 || errno == ENOENT || mca_fail_errno(error, "removing %s", path);
+}
+
+static int
+remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    return remove(path);
+}
+
+gboolean
+mca_rpm_remove_tree(const char *path)
+{
+    return nftw(path, remove_entry, MAX_OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS) == 0 || errno == ENOENT;
 }

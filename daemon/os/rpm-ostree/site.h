@@ -20,4 +20,7 @@ char *mca_rpm_site_read(const McaRpmSite *site, const char *name);
 gboolean mca_rpm_site_write(const McaRpmSite *site, const char *name, const char *text, GError **error);
 gboolean mca_rpm_site_remove(const McaRpmSite *site, const char *name, GError **error);
 
+/* Removes a copy that was lent, if it is there. Sets errno on failure. */
+gboolean mca_rpm_remove_tree(const char *path);
+
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaRpmSite, mca_rpm_site_free)

@@ -6,6 +6,7 @@
 #include "daemon/os/rpm-ostree/auth-file.h"
 #include "daemon/os/rpm-ostree/boot-loader.h"
 #include "daemon/os/rpm-ostree/command.h"
+#include "daemon/os/rpm-ostree/drop-in.h"
 #include "daemon/os/rpm-ostree/links.h"
 #include "daemon/os/rpm-ostree/order.h"
 #include "daemon/os/rpm-ostree/record.h"
@@ -50,8 +51,10 @@ gboolean
 mca_rpm_stage_sweep(McaOs *os, GError **error)
 {
     /* The loans go first, since a transaction that outlived us may hold the lock for long. */
-    g_autoptr(McaRpmSite) site = mca_rpm_site_open(((McaLibostree *)os)->root, error);
-    if (site == NULL || !mca_repo_file_reclaim(site, error) || !mca_auth_file_reclaim(site, error))
+    const char *root = ((McaLibostree *)os)->root;
+    g_autoptr(McaRpmSite) site = mca_rpm_site_open(root, error);
+    if (site == NULL || !mca_repo_file_reclaim(site, error) || !mca_auth_file_reclaim(site, error) ||
+        !mca_drop_in_reclaim(site, root, error))
         return FALSE;
     g_autoptr(McaDeployments) deployments = mca_libostree_lock(os, error);
     return deployments != NULL && mca_rpm_sequence_sweep(site, deployments, error);
@@ -189,7 +192,9 @@ lend(const Job *job, GError **error)
     const McaRpmOrder *order = job->order;
     gboolean has_packages = order->packages != NULL && order->packages->len > 0;
     return (!has_packages || mca_repo_file_lend(job->site, job->store, order->extensions->root, error)) &&
-           (job->reference == NULL || mca_auth_file_lend(job->site, order->host, error));
+           (job->reference == NULL ||
+            (mca_auth_file_lend(job->site, order->host, error) &&
+             mca_drop_in_lend(job->site, job->root, order->host, order->findings, error)));
 }
 
 static gboolean
