@@ -69,6 +69,9 @@ def test_only_an_intact_image_with_its_own_signature_by_the_right_key_passes(hos
     private.push_manifest("os", signatures, signature_tag(other))
     assert "for another image" in refuse("ImageNotTrusted", other)
 
+    assert "use-sigstore-attachments" in host.refuse(
+        "ImageNotTrusted", osImageURL=reference, files=[each for each in files if each != ATTACHMENTS])
+
     for digest in json.loads(signatures)["layers"][-1]["digest"], layer(os_tree("1")).digest:
         path = private.blob_path(digest)
         sound = path.read_bytes()
@@ -76,8 +79,6 @@ def test_only_an_intact_image_with_its_own_signature_by_the_right_key_passes(hos
         assert digest in refuse("ImageCorrupt", reference)
         path.write_bytes(sound)
 
-    assert "use-sigstore-attachments" in host.refuse(
-        "ImageNotTrusted", osImageURL=reference, files=[each for each in files if each != ATTACHMENTS])
     assert version_of(host.apply(osImageURL=reference, files=files)) == "1"
 
 
