@@ -18,8 +18,7 @@ printf '#!/bin/sh\\ntest ! -e /etc/unhealthy && ! grep -qs unhealthy /etc/contai
 chmod +x 10-check
 """
 MOUNT = "[Mount]\nWhat=none\nWhere=/var/broken\nType=nonsense\n\n[Install]\nRequiredBy=local-fs.target\n"
-CRASHING = ("[Service]\nExecStart=sh -c 'sleep 0.5; exit 1'\nRestart=always\n\n"
-            "[Install]\nWantedBy=basic.target\n")
+CRASHING = "[Service]\nExecStart=false\nRestart=always\nRestartSec=3\n\n[Install]\nWantedBy=basic.target\n"
 HANGING = ("[Unit]\nDefaultDependencies=no\nBefore=basic.target\n\n[Service]\nType=oneshot\n"
            "ExecStart=sleep infinity\n\n[Install]\nWantedBy=basic.target\n")
 
@@ -69,7 +68,7 @@ def test_a_failing_check_takes_back_an_update_that_needed_no_reboot(bed):
 
 def test_a_service_that_starts_and_then_keeps_dying_does_too(bed):
     unit = {"name": "iri-registry.service", "enabled": True, "contents": CRASHING}
-    is_taken_back(bed, "rendered-crash", "unit iri-registry.service", 0, units=[unit])
+    is_taken_back(bed, "rendered-crash", "unit iri-registry.service keeps restarting", 0, units=[unit])
     bed.guest.run("systemctl stop iri-registry.service; systemctl reset-failed")
 
 
