@@ -15,9 +15,9 @@ from beds.sysroot import Sysroot, make_sysroot, remove
 
 
 def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
-    """An API server takes too long to start for ./run test quick."""
+    """Servers take too long to start for ./run test quick."""
     for item in items:
-        if "cluster" in item.fixturenames:
+        if {"cluster", "registry"} & set(item.fixturenames):
             item.add_marker("slow")
 
 
