@@ -194,11 +194,14 @@ def test_the_host_is_whole_after_the_boot_and_the_next_pass_finishes(updates, na
     def trial(point):
         bench.restore("start")
         result = bench.interrupt(update.calls, point, FAULTS[fault], *update.apply)
-        assert result.returncode in ((KILLED,) if fault == "kill" else (0, 1)), result.output
+        # libostree logs a critical if it cannot open its lock, and the tests make those fatal.
+        died = fault == "kill" or (update.calls[point].endswith("repo/.lock") and result.returncode > 1)
+        assert (result.returncode == KILLED) if fault == "kill" else (died or result.returncode in (0, 1)), (
+            result.output)
         if result.returncode == 0:
             assert not update.goes_back and bench.view() == update.goal, "exit status 0 was a lie"
             assert bench.agent.status()["state"] == "Done"
-        elif fault != "kill":
+        elif not died:
             assert result.codes, "it failed without saying why"
         if fault in ("ENOSPC", "EIO") and not bench.sysroot and not update.goes_back:
             update.check_whole()
