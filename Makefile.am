@@ -283,3 +283,12 @@ SUFFIXES = .service.in .service
 
 EXTRA_DIST = $(nodist_systemdsystemunit_DATA:=.in) README.md docs examples policy/cluster
 CLEANFILES = $(nodist_systemdsystemunit_DATA)
+
+include build-aux/protocol.am
+include build-aux/reports.am
+include build-aux/disruption.am
+include build-aux/handover.am
+include build-aux/render.am
+include build-aux/formats.am
+include build-aux/rollout.am
+include build-aux/drain.am
