@@ -33,6 +33,8 @@ mca_node_free(McaNode *node)
     for (McaNodeKey key = 0; key < MCA_NODE_KEY_COUNT; key++)
         g_free(node->annotations[key]);
     g_free(node->version);
+    g_free(node->uid);
+    g_clear_pointer(&node->labels, g_hash_table_unref);
     g_free(node);
 }
 

@@ -26,6 +26,8 @@ typedef struct {
     char *annotations[MCA_NODE_KEY_COUNT]; /* NULL if absent, which the controller tells from "" */
     gboolean cordoned;
     char *version; /* resourceVersion */
+    char *uid;
+    GHashTable *labels; /* name to value */
 } McaNode;
 
 void mca_node_free(McaNode *node);

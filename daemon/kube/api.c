@@ -15,9 +15,7 @@
 #define MAX_RETRY_AFTER_S 300
 #define MAX_BODY_BYTES (16 * MCA_MIB) /* or one event; etcd stores objects of up to 1.5 MiB by default */
 
-#define HTTP_OK 200
-#define HTTP_UNAUTHORIZED 401
-#define HTTP_FORBIDDEN 403
+#define HTTP_FIRST_REDIRECT 300
 
 struct McaApi {
     char *kubeconfig;
@@ -71,7 +69,7 @@ retry_after_of(const McaApiRequest *request)
 static gboolean
 is_streaming(const McaApiRequest *request)
 {
-    return request->event != NULL && status_of(request) == HTTP_OK;
+    return request->event != NULL && status_of(request) == MCA_HTTP_OK;
 }
 
 static gboolean
@@ -154,16 +152,15 @@ fail_transport(McaApiRequest *request, CURLcode result)
 }
 
 static void
-fail_status(McaApiRequest *request, long status, GBytes *body)
+fail_status(McaApiRequest *request, long status, const json_t *refusal)
 {
     const char *cure = "";
-    if (status == HTTP_UNAUTHORIZED)
+    if (status == MCA_HTTP_UNAUTHORIZED)
         cure = "; renew the credentials in the kubeconfig";
-    else if (status == HTTP_FORBIDDEN)
+    else if (status == MCA_HTTP_FORBIDDEN)
         cure = "; grant the roles in mcagent's rbac.yaml";
 
-    g_autoptr(json_t) object = mca_json_load(body, NULL);
-    const char *message = mca_json_get_string(object, "message");
+    const char *message = mca_json_get_string(refusal, "message");
     g_autofree char *problem =
         g_strdup_printf("status %ld: %.1000s", status, message != NULL ? message : "no reason given");
     fail(request, problem, cure);
@@ -174,23 +171,28 @@ finish(McaApiRequest *request, CURLcode result)
 {
     g_autoptr(GBytes) body = g_byte_array_free_to_bytes(g_steal_pointer(&request->received));
     g_autoptr(json_t) object = NULL;
+    g_autoptr(json_t) refusal = NULL;
     long status = status_of(request);
     guint retry_after_s = retry_after_of(request);
 
     if (request->error == NULL && !request->dismissed) {
-        if (result != CURLE_OK)
+        if (result != CURLE_OK) {
             fail_transport(request, result);
-        else if (status != HTTP_OK)
-            fail_status(request, status, body);
-        else if (request->event == NULL)
+        } else if (status < MCA_HTTP_OK || status >= HTTP_FIRST_REDIRECT) {
+            refusal = mca_json_load(body, NULL);
+            fail_status(request, status, refusal);
+        } else if (request->event == NULL) {
             object = parse(request, body);
+        }
     }
 
     g_autoptr(GError) error = g_steal_pointer(&request->error);
     McaResponseFunc done = request->done;
     gpointer data = request->data;
     mca_api_request_cancel(request);
-    done(&(McaResponse){status, object != NULL ? body : NULL, object, error, retry_after_s}, data);
+    done(&(McaResponse){status, object != NULL ? body : NULL, object, error, retry_after_s, refusal,
+                        mca_json_get_string(refusal, "reason")},
+         data);
 }
 
 static void
@@ -248,23 +250,71 @@ start(McaApiRequest *request, const char *path)
     return request;
 }
 
+static void
+set_body(McaApiRequest *request, const json_t *value, const char *content_type)
+{
+    g_autoptr(GBytes) body = mca_json_dump(value, JSON_COMPACT);
+    g_autofree char *header =
+        g_strconcat("Content-Type: ", content_type != NULL ? content_type : "application/json", NULL);
+
+    request->headers = curl_slist_append(request->headers, header);
+    curl_easy_setopt(request->easy, CURLOPT_POSTFIELDSIZE, (long)g_bytes_get_size(body));
+    curl_easy_setopt(request->easy, CURLOPT_COPYPOSTFIELDS, g_bytes_get_data(body, NULL));
+}
+
+McaApiRequest *
+mca_api_send(McaApi *api, const McaApiCall *call, McaResponseFunc done, gpointer data)
+{
+    McaApiRequest *request = request_new(api, REQUEST_TIMEOUT_S, done, data);
+
+    curl_easy_setopt(request->easy, CURLOPT_CUSTOMREQUEST, call->method);
+    if (call->body != NULL)
+        set_body(request, call->body, call->content_type);
+    return start(request, call->path);
+}
+
+typedef struct {
+    gboolean arrived;
+    long status;
+    json_t *object;
+    GError **error;
+} Awaited;
+
+static void
+on_awaited(const McaResponse *response, gpointer data)
+{
+    Awaited *awaited = data;
+
+    awaited->arrived = TRUE;
+    awaited->status = response->status;
+    awaited->object = json_incref(response->object);
+    if (response->error != NULL)
+        g_propagate_error(awaited->error, g_error_copy(response->error));
+}
+
+json_t *
+mca_api_send_and_wait(McaApi *api, const McaApiCall *call, long *status, GError **error)
+{
+    Awaited awaited = {.error = error};
+
+    mca_api_send(api, call, on_awaited, &awaited);
+    while (!awaited.arrived)
+        g_main_context_iteration(NULL, TRUE);
+    if (status != NULL)
+        *status = awaited.status;
+    return awaited.object;
+}
+
 McaApiRequest *
 mca_api_get(McaApi *api, const char *path, McaResponseFunc done, gpointer data)
 {
-    return start(request_new(api, REQUEST_TIMEOUT_S, done, data), path);
+    return mca_api_send(api, &(McaApiCall){.path = path}, done, data);
 }
 
 McaApiRequest *
 mca_api_merge_patch(McaApi *api, const char *path, const json_t *patch, McaResponseFunc done, gpointer data)
 {
-    McaApiRequest *request = request_new(api, REQUEST_TIMEOUT_S, done, data);
-    g_autoptr(GBytes) body = mca_json_dump(patch, JSON_COMPACT);
-
-    request->headers = curl_slist_append(request->headers, "Content-Type: application/merge-patch+json");
-    curl_easy_setopt(request->easy, CURLOPT_CUSTOMREQUEST, "PATCH");
-    curl_easy_setopt(request->easy, CURLOPT_POSTFIELDSIZE, (long)g_bytes_get_size(body));
-    curl_easy_setopt(request->easy, CURLOPT_COPYPOSTFIELDS, g_bytes_get_data(body, NULL));
-    return start(request, path);
+    return mca_api_send(api, &(McaApiCall){"PATCH", path, patch, MCA_API_MERGE_PATCH}, done, data);
 }
 
 McaApiRequest *

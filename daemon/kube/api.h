@@ -4,20 +4,39 @@
 
 #include "common/json.h"
 
+#define MCA_HTTP_OK 200
+#define MCA_HTTP_UNAUTHORIZED 401
+#define MCA_HTTP_FORBIDDEN 403
 #define MCA_HTTP_NOT_FOUND 404
 #define MCA_HTTP_CONFLICT 409
 #define MCA_HTTP_GONE 410
+#define MCA_HTTP_UNPROCESSABLE 422
 #define MCA_HTTP_TOO_MANY_REQUESTS 429
+
+#define MCA_API_MERGE_PATCH "application/merge-patch+json"
+#define MCA_API_JSON_PATCH "application/json-patch+json"
+/* Server-side apply. The path needs "?fieldManager=NAME", and mostly "&force=true". */
+#define MCA_API_APPLY "application/apply-patch+yaml"
 
 typedef struct McaApi McaApi;
 typedef struct McaApiRequest McaApiRequest;
 
+typedef struct {
+    const char *method;       /* NULL for GET */
+    const char *path;         /* escaped already; it may have a query */
+    const json_t *body;       /* or NULL */
+    const char *content_type; /* of @body; NULL for plain JSON */
+} McaApiCall;
+
+/* Any status from 200 to 299 is a success. */
 typedef struct {
     long status;         /* 0 if the server did not answer */
     GBytes *body;        /* NULL on failure, and at the end of a watch */
     json_t *object;      /* @body, parsed */
     const GError *error; /* MCA_ERROR_CLUSTER_UNAVAILABLE, or NULL */
     guint retry_after_s; /* for which the server wants no such request again; at most a few minutes */
+    json_t *refusal;     /* the Status with which the server refused, or NULL */
+    const char *reason;  /* from @refusal, such as "AlreadyExists" or "Invalid"; or NULL */
 } McaResponse;
 
 /* Called once, from the main loop. By then the request is gone, and its owner must forget it. */
@@ -32,7 +51,14 @@ McaApi *mca_api_new(const char *kubeconfig, GError **error);
 /* No request may be left. */
 void mca_api_free(McaApi *api);
 
-/* Paths are escaped already. */
+/* Nothing of @call is needed after this returns. */
+McaApiRequest *mca_api_send(McaApi *api, const McaApiCall *call, McaResponseFunc done, gpointer data);
+
+/* Runs the default main context until the answer is there, so it is for commands and workers, not for the
+ * service. @status, which may be NULL, is set on failure too. */
+json_t *mca_api_send_and_wait(McaApi *api, const McaApiCall *call, long *status, GError **error);
+
+/* Short forms of mca_api_send(). */
 McaApiRequest *mca_api_get(McaApi *api, const char *path, McaResponseFunc done, gpointer data);
 McaApiRequest *mca_api_merge_patch(McaApi *api, const char *path, const json_t *patch, McaResponseFunc done,
                                    gpointer data);
@@ -42,3 +68,5 @@ McaApiRequest *mca_api_watch(McaApi *api, const char *path, McaEventFunc event, 
 
 /* No callback follows. */
 void mca_api_request_cancel(McaApiRequest *request);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaApi, mca_api_free)

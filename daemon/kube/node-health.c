@@ -2,24 +2,6 @@
 
 #include "daemon/kube/api.h"
 
-typedef struct {
-    gboolean done;
-    json_t *node;
-    GError **error;
-} Answer;
-
-static void
-on_response(const McaResponse *response, gpointer data)
-{
-    Answer *answer = data;
-
-    answer->done = TRUE;
-    if (response->error != NULL)
-        g_propagate_error(answer->error, g_error_copy(response->error));
-    else
-        answer->node = json_incref(response->object);
-}
-
 static gboolean
 is_ready(const json_t *node)
 {
@@ -38,17 +20,11 @@ mca_node_health_ask(const char *kubeconfig, const char *node_name, const char *b
 {
     g_autofree char *escaped = g_uri_escape_string(node_name, NULL, FALSE);
     g_autofree char *path = g_strconcat("/api/v1/nodes/", escaped, NULL);
-    Answer answer = {.error = error};
-    McaApi *api = mca_api_new(kubeconfig, error);
+    g_autoptr(McaApi) api = mca_api_new(kubeconfig, error);
     if (api == NULL)
         return FALSE;
 
-    mca_api_get(api, path, on_response, &answer);
-    while (!answer.done)
-        g_main_context_iteration(NULL, TRUE);
-    mca_api_free(api);
-
-    g_autoptr(json_t) node = answer.node;
+    g_autoptr(json_t) node = mca_api_send_and_wait(api, &(McaApiCall){.path = path}, NULL, error);
     if (node == NULL)
         return FALSE;
 

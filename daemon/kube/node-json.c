@@ -8,6 +8,19 @@ annotation_name(McaNodeKey key)
     return g_strconcat("machineconfiguration.openshift.io/", mca_node_key_name(key), NULL);
 }
 
+static GHashTable *
+read_labels(const json_t *object)
+{
+    GHashTable *labels = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    const char *name;
+    json_t *value;
+
+    json_object_foreach (mca_json_get(object, "metadata.labels"), name, value)
+        if (json_is_string(value))
+            g_hash_table_insert(labels, g_strdup(name), g_strdup(json_string_value(value)));
+    return labels;
+}
+
 McaNode *
 mca_node_from_json(const json_t *object, GError **error)
 {
@@ -18,6 +31,8 @@ mca_node_from_json(const json_t *object, GError **error)
 
     McaNode *node = g_new0(McaNode, 1);
     node->version = g_strdup(version);
+    node->uid = g_strdup(mca_json_get_string(object, "metadata.uid"));
+    node->labels = read_labels(object);
     node->cordoned = json_is_true(mca_json_get(object, "spec.unschedulable"));
 
     json_t *annotations = mca_json_get(object, "metadata.annotations");

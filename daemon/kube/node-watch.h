@@ -6,7 +6,7 @@
 
 typedef struct McaNodeWatch McaNodeWatch;
 
-/* The Node or the error may have changed. This may neither start nor cancel a request. */
+/* The Node or the error may have changed. Called from the main loop. */
 typedef void (*McaNodeWatchFunc)(gpointer data);
 
 McaNodeWatch *mca_node_watch_new(McaApi *api, const char *name, McaNodeWatchFunc changed, gpointer data);
@@ -21,5 +21,5 @@ const GError *mca_node_watch_get_error(const McaNodeWatch *watch);
 /* Marks the moment at which a request for the Node is sent. */
 guint64 mca_node_watch_mark(const McaNodeWatch *watch);
 
-/* Takes @node, the answer to the request sent at @mark, unless a newer version has arrived meanwhile. */
-void mca_node_watch_offer(McaNodeWatch *watch, McaNode *node, guint64 mark);
+/* Takes in @node, the answer to the request sent at @mark, unless a newer version has arrived meanwhile. */
+void mca_node_watch_offer(McaNodeWatch *watch, json_t *node, guint64 mark);

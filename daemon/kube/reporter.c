@@ -83,7 +83,7 @@ take_answer(McaReporter *reporter, const McaResponse *response, const McaNodeSte
         mca_retry_succeeded(&reporter->retry);
     }
     reporter->confirmed_serial = reporter->request_serial;
-    mca_node_watch_offer(reporter->watch, g_steal_pointer(&node), reporter->request_mark);
+    mca_node_watch_offer(reporter->watch, response->object, reporter->request_mark);
     return TRUE;
 }
 

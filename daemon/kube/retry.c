@@ -68,6 +68,12 @@ mca_retry_succeeded(McaRetry *retry)
 }
 
 void
+mca_retry_after(McaRetry *retry, guint seconds)
+{
+    schedule(retry, (guint)(seconds * g_random_double_range(1, MAX_STRETCH) * G_TIME_SPAN_MILLISECOND));
+}
+
+void
 mca_retry_now(McaRetry *retry)
 {
     schedule(retry, 0);

@@ -30,5 +30,8 @@ void mca_retry_recovered(McaRetry *retry);
 
 void mca_retry_succeeded(McaRetry *retry);
 
+/* Makes an attempt in @seconds, or up to a quarter more at random, unless mca_retry_now() comes first. */
+void mca_retry_after(McaRetry *retry, guint seconds);
+
 /* Makes an attempt from the main loop as soon as it may, in place of one that is due later. */
 void mca_retry_now(McaRetry *retry);

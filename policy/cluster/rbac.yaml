@@ -16,6 +16,31 @@ rules:
     resources: [osimagestreams]
     resourceNames: [cluster]
     verbs: [get]
+  - apiGroups: [machineconfiguration.openshift.io]
+    resources: [machineconfigpools, pinnedimagesets]
+    verbs: [get, list, watch]
+  - apiGroups: [machineconfiguration.openshift.io]
+    resources: [controllerconfigs]
+    resourceNames: [machine-config-controller]
+    verbs: [get, list, watch]
+  - apiGroups: [operator.openshift.io]
+    resources: [machineconfigurations]
+    resourceNames: [cluster]
+    verbs: [get, list, watch]
+  - apiGroups: [config.openshift.io]
+    resources: [featuregates]
+    resourceNames: [cluster]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kubeconfig-data]
+    verbs: [get, list, watch]
+  - apiGroups: [machineconfiguration.openshift.io]
+    resources: [machineconfignodes]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [machineconfiguration.openshift.io]
+    resources: [machineconfignodes/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -34,6 +59,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -14,6 +14,7 @@ import threading
 import time
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Callable, Mapping
 
@@ -27,6 +28,8 @@ GROUP = "machineconfiguration.openshift.io"
 PREFIX = f"{GROUP}/"
 NODES = "/api/v1/nodes"
 MACHINE_CONFIGS = f"/apis/{GROUP}/v1/machineconfigs"
+DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+OPERATOR_NAMESPACE = "openshift-machine-config-operator"
 QEMU_HOST = "10.0.2.2"  # where a guest on QEMU's user network finds the host's loopback
 SERVER_NAME = "api.mcagent.test"  # in the serving certificate, and in no DNS
 START_SECONDS = 180.0
@@ -188,10 +191,27 @@ class Cluster:
         return False
 
     def _load_definitions(self) -> None:
-        for item in yaml.safe_load_all((CHECKOUT / "policy/cluster/rbac.yaml").read_text()):
-            self.request("POST", f"/apis/{item['apiVersion']}/{item['kind'].lower()}s", item)
-        self.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", machine_config_crd())
-        wait_for(lambda: self._answers(MACHINE_CONFIGS), "the MachineConfig CRD")
+        self.request("POST", "/api/v1/namespaces", {"metadata": {"name": OPERATOR_NAMESPACE}})
+        self.apply(CHECKOUT / "policy/cluster/rbac.yaml")
+        self.define(machine_config_crd())
+
+    def define(self, *definitions: Json) -> None:
+        """Creates those of these CRDs that the cluster lacks, and waits until it serves them all."""
+        for crd in definitions:
+            if not self._answers(f"{DEFINITIONS}/{crd['metadata']['name']}"):
+                self.request("POST", DEFINITIONS, crd)
+        for spec in (crd["spec"] for crd in definitions):
+            version = next(each["name"] for each in spec["versions"] if each["served"])
+            path = f"/apis/{spec['group']}/{version}/{spec['names']['plural']}"
+            wait_for(partial(self._answers, path), path)
+
+    def apply(self, manifest: Path) -> None:
+        """Creates the objects in a YAML file, such as one of policy/cluster."""
+        for item in yaml.safe_load_all(manifest.read_text()):
+            root = "/api" if item["apiVersion"] == "v1" else "/apis"
+            scope = f"/namespaces/{space}" if (space := item["metadata"].get("namespace")) else ""
+            plural = item["kind"].lower().replace("policy", "policie", item["kind"].endswith("Policy")) + "s"
+            self.request("POST", f"{root}/{item['apiVersion']}{scope}/{plural}", item)
 
     def send(self, method: str, path: str, body: Json | None = None) -> http.client.HTTPSConnection:
         """Sends a request as the administrator, and leaves the response to the caller."""

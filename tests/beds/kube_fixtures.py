@@ -3,8 +3,10 @@
 import os
 import secrets
 from collections.abc import Iterator
+from pathlib import Path
 
 import pytest
+import yaml
 
 from beds.agent import Agent
 from beds.kube import Cluster, Controller, MissingProgram
@@ -22,6 +24,14 @@ def cluster_fixture(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluste
         pytest.skip(str(missing))
     with cluster:
         yield cluster
+
+
+@pytest.fixture(name="openshift", scope="session")
+def openshift_fixture(cluster: Cluster, upstream: Path) -> Cluster:
+    """The same server, with all of upstream's CRDs from now on. Skips without upstream's data."""
+    cluster.define(*(yaml.load(path.read_text(), yaml.CSafeLoader)
+                     for path in sorted(upstream.glob("crds/*.yaml"))))
+    return cluster
 
 
 @pytest.fixture(name="host")
