@@ -2,6 +2,7 @@
 
 #include "common/collections.h"
 #include "common/text.h"
+#include "daemon/metrics/listener.h"
 
 #include <string.h>
 
@@ -22,6 +23,8 @@ mca_settings_free(McaSettings *settings)
     g_free(settings->pool);
     g_free(settings->kubeconfig);
     g_free(settings->node_name);
+    g_free(settings->metrics_address);
+    g_free(settings->kubelet_health_url);
     g_free(settings);
 }
 
@@ -206,6 +209,40 @@ set_rollback_on_lost_api(McaSettings *settings, const char *value, GError **erro
     return index >= 0;
 }
 
+/* Returns whether @value is auto or off, and then sets @field to NULL or to "". */
+static gboolean
+set_auto_or_off(char **field, const char *value)
+{
+    if (!g_str_equal(value, "auto") && !g_str_equal(value, "off"))
+        return FALSE;
+    mca_string_set(field, g_str_equal(value, "off") ? "" : NULL);
+    return TRUE;
+}
+
+static gboolean
+set_metrics_address(McaSettings *settings, const char *value, GError **error)
+{
+    if (set_auto_or_off(&settings->metrics_address, value))
+        return TRUE;
+    g_autoptr(GSocketAddress) address = mca_listener_parse_address(value, error);
+    if (address != NULL)
+        mca_string_set(&settings->metrics_address, value);
+    return address != NULL;
+}
+
+static gboolean
+set_kubelet_health_url(McaSettings *settings, const char *value, GError **error)
+{
+    if (set_auto_or_off(&settings->kubelet_health_url, value))
+        return TRUE;
+    if (!g_regex_match_simple("\\Ahttps?://[^/@\\s]+(/\\S*)?\\z", value, G_REGEX_RAW, 0))
+        return mca_fail(error, MCA_ERROR_INVALID_SETTINGS,
+                        "not an HTTP URL without a user; write one like http://127.0.0.1:10248/healthz, or "
+                        "auto, or off");
+    mca_string_set(&settings->kubelet_health_url, value);
+    return TRUE;
+}
+
 static const struct {
     const char *key;
     gboolean (*set)(McaSettings *settings, const char *value, GError **error);
@@ -225,6 +262,8 @@ static const struct {
     {"boot-timeout-s", set_boot_timeout},
     {"health-timeout-s", set_health_timeout},
     {"health-units", set_health_units},
+    {"metrics-address", set_metrics_address},
+    {"kubelet-health-url", set_kubelet_health_url},
     {"rollback-on-lost-api", set_rollback_on_lost_api},
 };
 

@@ -19,6 +19,8 @@ typedef struct {
     guint boot_timeout_s;
     guint health_timeout_s; /* or 0, if it is not set */
     GStrv health_units;
+    char *metrics_address; /* this and the next: NULL for auto, and empty for off */
+    char *kubelet_health_url;
     McaChoice rollback_on_lost_api; /* unset: except on the control plane */
     guint tag_interval_s;           /* or 0 for never */
 } McaSettings;
