@@ -74,12 +74,29 @@ lock_late(McaPass *pass, GError **error)
     return TRUE;
 }
 
+/* An outage lasts from the request for a drain, or else from the reboot, until the node is given back. */
+static void
+time_outage(McaPass *pass)
+{
+    McaState *state = pass->state;
+    gint64 now_ms = g_get_real_time() / G_TIME_SPAN_MILLISECOND;
+    gboolean reboots = mca_actions_have(state->actions, MCA_ACTION_REBOOT) &&
+                       (pass->options.reboot || pass->options.occasion == MCA_OCCASION_SHUTDOWN);
+
+    if ((state->drain && pass->options.health.kubeconfig != NULL) ||
+        (state->phase >= MCA_PHASE_COMMIT && reboots))
+        mca_totals_begin_outage(&state->totals, now_ms);
+    else if (!state->drain && state->phase < MCA_PHASE_COMMIT)
+        mca_totals_end_outage(&state->totals, now_ms);
+}
+
 static gboolean
 store(McaPass *pass, McaPhase phase, GError **error)
 {
     McaPhase before = pass->state->phase;
 
     pass->state->phase = phase;
+    time_outage(pass);
     g_autoptr(GBytes) bytes = mca_state_serialize(pass->state);
     if (g_bytes_equal(bytes, pass->saved))
         return TRUE;

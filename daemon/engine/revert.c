@@ -24,6 +24,7 @@ mca_pass_go_back(McaPass *pass, const GError *error, McaHold hold)
         g_autofree char *reason = mca_state_get_reason(state);
         mca_pass_hold(pass, state->target_key, hold == MCA_HOLD_OS ? state->os_key : NULL, reason);
     }
+    state->totals.rollbacks++;
     g_clear_pointer(&state->waiting_for, g_free);
     mca_string_set(&state->boot_id, pass->host->boot_id);
 

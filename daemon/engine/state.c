@@ -6,9 +6,6 @@
 #define FORMAT_VERSION 1
 #define MAX_STORED_CHANGES 200
 
-const char *const mca_phase_names[] = {"idle",   "plan",     "prepare", "wait",   "drain",
-                                       "commit", "activate", "verify",  "revert", NULL};
-
 /* The engine's own strings, by their keys in the stored form. */
 static const struct {
     const char *key;
@@ -234,6 +231,7 @@ mca_state_serialize(const McaState *state)
                         "healthDeadline", (json_int_t)state->health_deadline_us, "leaving",
                         encode_milestone(state->leaving), "skipDrain", state->skip_drain, "chores",
                         (int)state->chores));
+    json_object_set_new(json, "totals", mca_totals_to_json(&state->totals));
     for (gsize i = 0; i < G_N_ELEMENTS(strings); i++)
         json_object_set_new(json, strings[i].key,
                             encode_text(G_STRUCT_MEMBER(char *, state, strings[i].offset)));
@@ -343,6 +341,7 @@ mca_state_parse(GBytes *bytes, GError **error)
     decode_lists(state, json);
     decode_images(state, json);
     decode_trial(state, json);
+    state->totals = mca_totals_from_json(json_object_get(json, "totals"));
     state->reboots = json_integer_value(json_object_get(json, "reboots"));
     state->drain = json_is_true(json_object_get(json, "drain"));
     state->activated = json_is_true(json_object_get(json, "activated"));

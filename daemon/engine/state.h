@@ -5,21 +5,9 @@
 #include "common/change.h"
 #include "common/findings.h"
 #include "common/json.h"
+#include "common/phase.h"
+#include "common/totals.h"
 #include "daemon/host/disk.h"
-
-typedef enum {
-    MCA_PHASE_IDLE,
-    MCA_PHASE_PLAN,
-    MCA_PHASE_PREPARE,
-    MCA_PHASE_WAIT,
-    MCA_PHASE_DRAIN,
-    MCA_PHASE_COMMIT, /* from here on the host may differ from its current config */
-    MCA_PHASE_ACTIVATE,
-    MCA_PHASE_VERIFY,
-    MCA_PHASE_REVERT,
-} McaPhase;
-
-extern const char *const mca_phase_names[];
 
 /* NULL for what is unknown. */
 typedef struct {
@@ -95,6 +83,7 @@ typedef struct {
     gboolean skip_drain;    /* for that one */
 
     guint chores; /* McaChores */
+    McaTotals totals;
 
     char *held_key;    /* a target that was rolled back, or NULL */
     char *held_os_key; /* set too if its OS did not boot */

@@ -198,6 +198,7 @@ accept_update(McaPass *pass, const McaTarget *target, const McaIdentity *seen)
         state->previous = g_steal_pointer(&state->leaving);
     }
     state->reboots = 0;
+    state->totals.updates++;
     if (!mca_pass_conclude(pass))
         return FALSE;
     if (boot_now && !pretend_live_boot(pass, target, &error))
