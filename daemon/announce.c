@@ -4,6 +4,14 @@
 
 #include <systemd/sd-daemon.h>
 
+struct McaAnnouncer {
+    const McaSource *source;
+    McaCluster *cluster;
+    gboolean once;
+    GPtrArray *pinned_sets;
+    GPtrArray *storage_differences;
+};
+
 static char *
 summarize(const McaState *state)
 {
@@ -20,8 +28,8 @@ summarize(const McaState *state)
         "%s: %s", name, state->current.config != NULL ? state->current.config : "no config has been applied");
 }
 
-void
-mca_announce_to_journal(const McaState *before, const McaState *state)
+static void
+log_news(const McaState *before, const McaState *state)
 {
     g_autofree char *old_summary = before != NULL ? summarize(before) : NULL;
     g_autofree char *summary = summarize(state);
@@ -37,8 +45,8 @@ mca_announce_to_journal(const McaState *before, const McaState *state)
     sd_notifyf(0, "STATUS=%s", summary);
 }
 
-void
-mca_announce_to_cluster(McaCluster *cluster, const McaState *state, gboolean may_reboot)
+static void
+annotate(McaCluster *cluster, const McaState *state, gboolean may_reboot)
 {
     g_autofree char *reason = mca_state_get_reason(state);
     gboolean imminent = state->phase == MCA_PHASE_COMMIT || state->phase == MCA_PHASE_ACTIVATE ||
@@ -53,4 +61,57 @@ mca_announce_to_cluster(McaCluster *cluster, const McaState *state, gboolean may
     };
 
     mca_cluster_report(cluster, &report);
+}
+
+McaAnnouncer *
+mca_announcer_new(const McaSource *source, McaCluster *cluster, gboolean once)
+{
+    McaAnnouncer *announcer = g_new(McaAnnouncer, 1);
+    *announcer = (McaAnnouncer){source, cluster, once};
+    return announcer;
+}
+
+void
+mca_announcer_free(McaAnnouncer *announcer)
+{
+    g_clear_pointer(&announcer->pinned_sets, g_ptr_array_unref);
+    g_clear_pointer(&announcer->storage_differences, g_ptr_array_unref);
+    g_free(announcer);
+}
+
+void
+mca_announcer_tell(McaAnnouncer *announcer, const McaState *before, const McaState *state, gboolean last)
+{
+    if (!announcer->once)
+        log_news(before, state);
+    if (announcer->cluster != NULL)
+        annotate(announcer->cluster, state, announcer->source->settings->reboot);
+}
+
+void
+mca_announcer_follow_cluster(McaAnnouncer *announcer, const McaState *state)
+{
+    /* Once the node is drained, the report says that it is about to reboot. */
+    if (state != NULL && state->phase == MCA_PHASE_DRAIN && mca_findings_ok(state->findings))
+        annotate(announcer->cluster, state, announcer->source->settings->reboot);
+}
+
+static void
+replace_array(GPtrArray **field, GPtrArray *array)
+{
+    g_ptr_array_ref(array);
+    g_clear_pointer(field, g_ptr_array_unref);
+    *field = array;
+}
+
+void
+mca_announcer_set_pinned_sets(McaAnnouncer *announcer, GPtrArray *statuses)
+{
+    replace_array(&announcer->pinned_sets, statuses);
+}
+
+void
+mca_announcer_set_storage_differences(McaAnnouncer *announcer, GPtrArray *differences)
+{
+    replace_array(&announcer->storage_differences, differences);
 }

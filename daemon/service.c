@@ -24,6 +24,7 @@ typedef struct {
     GMainLoop *loop;
     McaWatch *watch;
     McaWatch *drift_watch;
+    McaAnnouncer *announcer;
     McaCluster *cluster; /* or NULL */
     McaWorker *worker;   /* or NULL */
     McaState *state;     /* the latest, or NULL before the first */
@@ -46,13 +47,6 @@ awaits_drain(const Service *service)
 {
     return service->state != NULL && service->state->phase == MCA_PHASE_DRAIN &&
            mca_findings_ok(service->state->findings);
-}
-
-static void
-report_to_cluster(Service *service)
-{
-    if (service->cluster != NULL)
-        mca_announce_to_cluster(service->cluster, service->state, service->source->settings->reboot);
 }
 
 static gboolean
@@ -177,9 +171,7 @@ on_state(McaState *state, gboolean last, gpointer data)
     } else {
         carry_over(state, service->source->host->disk);
         service->state = state;
-        if (!service->once)
-            mca_announce_to_journal(before, state);
-        report_to_cluster(service);
+        mca_announcer_tell(service->announcer, before, state, last);
     }
     if (!last) {
         stop_worker_if_safe(service);
@@ -331,9 +323,7 @@ on_cluster_event(McaClusterEvent event, gpointer data)
         service->due = TRUE;
         service->failures = 0;
     }
-    /* Once the node is drained, the report says that it is about to reboot. */
-    if (awaits_drain(service))
-        report_to_cluster(service);
+    mca_announcer_follow_cluster(service->announcer, service->state);
     advance(service);
 }
 
@@ -408,6 +398,8 @@ mca_service_run(const McaSource *source, const char *const *arguments, gboolean 
     if (drift_watch == NULL)
         return NULL;
 
+    g_autoptr(McaAnnouncer) announcer = mca_announcer_new(source, cluster, once);
+    service.announcer = announcer;
     service.cluster = cluster;
     service.watch = watch;
     service.drift_watch = drift_watch;
