@@ -1,7 +1,9 @@
 #include "common/manifests.h"
 
+#include "common/collections.h"
 #include "common/document.h"
 #include "common/machine-config.h"
+#include "common/spelling.h"
 
 #include <string.h>
 
@@ -11,17 +13,18 @@
 McaManifests *
 mca_manifests_new(void)
 {
-    McaManifests manifests = {mca_places_new(), json_array(), json_array(), json_array(), json_array()};
-    return g_memdup2(&manifests, sizeof manifests);
+    McaManifests *manifests = g_new(McaManifests, 1);
+    manifests->places = mca_places_new();
+    for (McaObjectKind kind = 0; kind < MCA_N_KINDS; kind++)
+        manifests->objects[kind] = json_array();
+    return manifests;
 }
 
 void
 mca_manifests_free(McaManifests *manifests)
 {
-    json_decref(manifests->configs);
-    json_decref(manifests->pools);
-    json_decref(manifests->streams);
-    json_decref(manifests->release);
+    for (McaObjectKind kind = 0; kind < MCA_N_KINDS; kind++)
+        json_decref(manifests->objects[kind]);
     mca_places_free(manifests->places);
     g_free(manifests);
 }
@@ -39,17 +42,8 @@ add_ignition(McaManifests *manifests, json_t *ignition, const char *file, size_t
     json_t *config = json_pack("{s:s, s:s, s:{s:s}, s:{s:O}}", "apiVersion", MCA_API_GROUP "/v1", "kind",
                                "MachineConfig", "metadata", "name", name, "spec", "config", ignition);
     mca_places_name_object(manifests->places, ignition, object);
-    json_array_append_new(manifests->configs, mca_places_inherit(manifests->places, config, ignition));
-}
-
-static json_t *
-find_shelf(McaManifests *manifests, const char *kind)
-{
-    if (g_str_equal(kind, "MachineConfig"))
-        return manifests->configs;
-    if (g_str_equal(kind, "MachineConfigPool"))
-        return manifests->pools;
-    return g_str_equal(kind, "OSImageStream") ? manifests->streams : NULL;
+    json_array_append_new(manifests->objects[MCA_OBJECT_MACHINE_CONFIG],
+                          mca_places_inherit(manifests->places, config, ignition));
 }
 
 static gboolean
@@ -64,49 +58,68 @@ has_tag(const json_t *image_stream, const char *name)
     return FALSE;
 }
 
-/* These kinds have common names, so one of another API group is someone else's. */
-static gboolean
-describes_release(const json_t *object, const char *kind, const char *version)
-{
-    static const char *const kinds[][2] = {
-        {"ImageStream", "image.openshift.io/v1"},
-        {"ControllerConfig", MCA_API_GROUP "/v1"},
-        {"ClusterVersion", "config.openshift.io/v1"},
-        {"ConfigMap", "v1"},
-    };
-
-    if (g_str_equal(kind, "ImageStream") && !has_tag(object, RELEASE_TAG))
-        return FALSE;
-    if (g_str_equal(kind, "ConfigMap") &&
-        g_strcmp0(mca_json_get_string(object, "metadata.name"), OS_IMAGES_CONFIG_MAP) != 0)
-        return FALSE;
-    for (gsize i = 0; i < G_N_ELEMENTS(kinds); i++)
-        if (g_str_equal(kind, kinds[i][0]))
-            return version == NULL || g_str_equal(version, kinds[i][1]);
-    return FALSE;
-}
-
-static const char *
-explain_skip(const json_t *object, const char *kind)
-{
-    if (g_str_equal(kind, "ImageStream") && !has_tag(object, RELEASE_TAG))
-        return "a release's ImageStream has a tag named " RELEASE_TAG;
-    return "the kinds that are read are MachineConfig, MachineConfigPool and OSImageStream, and those that "
-           "describe a release";
-}
-
 /* Skipping a MachineConfig whose kind is misspelt would remove all that it wrote. */
 static gboolean
-is_misspelt(const char *kind, const char *version)
+is_surely_misspelt(const char *kind, const char *version)
 {
-    static const char *const others[] = {
-        "ContainerRuntimeConfig", "ControllerConfig",  "InternalReleaseImage",
-        "KubeletConfig",          "MachineConfigNode", "MachineOSBuild",
-        "MachineOSConfig",        "PinnedImageSet",    NULL};
+    static const char *const unread[] = {"InternalReleaseImage", "MachineConfigNode", NULL};
 
     if (version == NULL)
         return g_ascii_strcasecmp(kind, "MachineConfig") == 0;
-    return g_str_has_prefix(version, MCA_API_GROUP "/") && !g_strv_contains(others, kind);
+    return g_str_has_prefix(version, MCA_API_GROUP "/") && !g_strv_contains(unread, kind);
+}
+
+static void
+report_unknown_kind(json_t *object, const char *name, const char *version, const McaReading *reading)
+{
+    McaSpelling spelling = {name};
+    for (McaObjectKind kind = 0; kind < MCA_N_KINDS; kind++)
+        mca_spelling_offer(&spelling, mca_kind_get_info(kind)->name);
+
+    if (is_surely_misspelt(name, version))
+        mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, json_object_get(object, "kind"), object,
+                           "there is no such kind; write %s",
+                           spelling.meant != NULL ? spelling.meant : "MachineConfig, or another that exists");
+    else if (spelling.meant != NULL)
+        mca_reading_warn(reading, object, NULL, "skipped; this kind is not read; did you mean %s?",
+                         spelling.meant);
+    else
+        mca_reading_warn(reading, object, NULL, "skipped; this kind is not read");
+}
+
+/* Names such as Node and Image are common, so an object of another API group may well be someone else's. */
+static void
+report_unknown_version(json_t *object, McaObjectKind kind, const char *version, const McaReading *reading)
+{
+    g_autofree char *known = mca_kind_format_version(kind);
+
+    if (kind == MCA_OBJECT_MACHINE_CONFIG || kind == MCA_OBJECT_POOL || kind == MCA_OBJECT_OS_IMAGE_STREAM)
+        mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, json_object_get(object, "apiVersion"), object,
+                           "apiVersion is %s; write %s", version, known);
+    else
+        mca_reading_warn(reading, object, NULL, "skipped; apiVersion %s is not read; did you mean %s?",
+                         version, known);
+}
+
+static void
+shelve(McaManifests *manifests, json_t *object, const char *kind_name, const McaReading *reading)
+{
+    const char *version = mca_json_get_string(object, "apiVersion");
+    McaObjectKind kind = mca_kind_find(kind_name);
+
+    if (kind == MCA_N_KINDS)
+        report_unknown_kind(object, kind_name, version, reading);
+    else if (version != NULL && !mca_kind_has_version(kind, version))
+        report_unknown_version(object, kind, version, reading);
+    else if (kind == MCA_OBJECT_IMAGE_STREAM && !has_tag(object, RELEASE_TAG))
+        mca_reading_warn(reading, object, NULL,
+                         "skipped; a release's ImageStream has a tag named " RELEASE_TAG);
+    else if (kind == MCA_OBJECT_CONFIG_MAP &&
+             g_strcmp0(mca_object_get_name(object), OS_IMAGES_CONFIG_MAP) != 0)
+        mca_reading_warn(reading, object, NULL,
+                         "skipped; the only ConfigMap that is read is " OS_IMAGES_CONFIG_MAP);
+    else
+        json_array_append(manifests->objects[kind], object);
 }
 
 static void
@@ -127,25 +140,9 @@ add_object(McaManifests *manifests, json_t *object, const char *kind, const McaR
         return;
     }
 
-    const char *name = mca_json_get_string(object, "metadata.name");
-    g_autofree char *title = g_strjoin(" ", kind, name, NULL);
+    g_autofree char *title = g_strjoin(" ", kind, mca_object_get_name(object), NULL);
     mca_places_name_object(manifests->places, object, title);
-
-    json_t *shelf = find_shelf(manifests, kind);
-    const char *version = mca_json_get_string(object, "apiVersion");
-    if (describes_release(object, kind, version))
-        json_array_append(manifests->release, object);
-    else if (shelf == NULL && is_misspelt(kind, version))
-        mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, json_object_get(object, "kind"), object,
-                           "there is no such kind; write MachineConfig, MachineConfigPool or OSImageStream");
-    else if (shelf == NULL)
-        mca_reading_warn(reading, object, NULL, "skipped; %s", explain_skip(object, kind));
-    else if (version != NULL && !g_str_equal(version, MCA_API_GROUP "/v1") &&
-             !(shelf == manifests->streams && g_str_equal(version, MCA_API_GROUP "/v1alpha1")))
-        mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, json_object_get(object, "apiVersion"), object,
-                           "apiVersion is %s; write " MCA_API_GROUP "/v1", version);
-    else
-        json_array_append(shelf, object);
+    shelve(manifests, object, kind, reading);
 }
 
 void
@@ -177,4 +174,109 @@ mca_manifests_add(McaManifests *manifests, GBytes *bytes, const char *file, McaF
                                "the document has neither kind nor ignition.version; write kind: "
                                "MachineConfig, or remove it");
     }
+}
+
+json_t *
+mca_manifests_get_cluster(const McaManifests *manifests, McaObjectKind kind, const McaReading *reading)
+{
+    json_t *found = NULL;
+    size_t i;
+    json_t *object;
+
+    json_array_foreach (manifests->objects[kind], i, object) {
+        if (g_strcmp0(mca_object_get_name(object), "cluster") != 0) {
+            mca_reading_warn(reading, object, NULL, "ignored; only the one named cluster counts");
+        } else if (found == NULL) {
+            found = object;
+        } else if (!json_equal(found, object)) {
+            g_autofree char *place = mca_places_describe(reading->places, found, NULL);
+            mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, object, NULL,
+                               "there is another at %s; keep one", place);
+        }
+    }
+    return found;
+}
+
+static int
+compare_names(gconstpointer a, gconstpointer b, gpointer info)
+{
+    const json_t *first = *(const json_t *const *)a;
+    const json_t *second = *(const json_t *const *)b;
+    int order = ((const McaKindInfo *)info)->namespaced
+                    ? g_strcmp0(mca_json_get_string(first, "metadata.namespace"),
+                                mca_json_get_string(second, "metadata.namespace"))
+                    : 0;
+    return order != 0 ? order : g_strcmp0(mca_object_get_name(first), mca_object_get_name(second));
+}
+
+/* Which of two objects with one name wins would depend on the names of their files. */
+GPtrArray *
+mca_manifests_list(const McaManifests *manifests, McaObjectKind kind, const McaReading *reading)
+{
+    gpointer info = (gpointer)mca_kind_get_info(kind);
+    g_autoptr(GPtrArray) all = g_ptr_array_new();
+    GPtrArray *listed = g_ptr_array_new();
+    json_t *last = NULL;
+    size_t i;
+    json_t *item;
+
+    json_array_foreach (manifests->objects[kind], i, item)
+        g_ptr_array_add(all, item);
+    g_ptr_array_sort_with_data(all, compare_names, info);
+
+    MCA_FOREACH (json_t, object, all) {
+        if (mca_object_get_name(object) == NULL) {
+            /* A MachineConfig is checked as a whole, once a pool takes it. */
+            if (kind == MCA_OBJECT_MACHINE_CONFIG)
+                g_ptr_array_add(listed, object);
+            else
+                mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, object, NULL,
+                                   "metadata.name is missing or not a string; give it a name");
+        } else if (last == NULL || compare_names(&last, &object, info) != 0) {
+            g_ptr_array_add(listed, object);
+            last = object;
+        } else if (!json_equal(last, object)) {
+            g_autofree char *place = mca_places_describe(reading->places, last, NULL);
+            mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, object, NULL,
+                               "metadata.name is taken by %s; rename or remove one", place);
+        }
+    }
+    return listed;
+}
+
+json_t *
+mca_manifests_find(const McaManifests *manifests, McaObjectKind kind, const char *name)
+{
+    size_t i;
+    json_t *object;
+
+    json_array_foreach (manifests->objects[kind], i, object)
+        if (g_strcmp0(mca_object_get_name(object), name) == 0)
+            return object;
+    return NULL;
+}
+
+const char *
+mca_object_get_name(const json_t *object)
+{
+    return mca_json_get_string(object, "metadata.name");
+}
+
+json_t *
+mca_object_get_annotation(const json_t *object, const char *key)
+{
+    json_t *value = json_object_get(mca_json_get(object, "metadata.annotations"), key);
+    return json_string_length(value) > 0 ? value : NULL;
+}
+
+json_t *
+mca_object_read_spec(json_t *object, const McaField *fields, const McaReading *reading)
+{
+    const McaField outline[] = {
+        {"apiVersion", MCA_FIELD_STRING},   {"kind", MCA_FIELD_STRING},   {"metadata", MCA_FIELD_OBJECT},
+        {"spec", MCA_FIELD_OBJECT, fields}, {"status", MCA_FIELD_OBJECT}, {NULL},
+    };
+    g_autoptr(json_t) filtered = mca_schema_filter(outline, 0, object, "", reading);
+    json_t *spec = json_object_get(filtered, "spec");
+    return spec != NULL ? json_incref(spec) : mca_places_inherit(reading->places, json_object(), object);
 }

@@ -4,26 +4,18 @@
 
 #define STREAMS "status.availableStreams"
 
+/* To ignore one with another name would change the OS. */
 static json_t *
 find_object(const McaManifests *manifests, const McaReading *reading)
 {
-    json_t *found = NULL;
     size_t i;
     json_t *object;
 
-    json_array_foreach (manifests->streams, i, object) {
-        if (g_strcmp0(mca_json_get_string(object, "metadata.name"), "cluster") != 0) {
-            mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, object, NULL,
-                               "metadata.name must be cluster; rename it");
-        } else if (found != NULL && !json_equal(found, object)) {
-            g_autofree char *place = mca_places_describe(reading->places, found, NULL);
-            mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, object, NULL,
-                               "there is another at %s; keep one", place);
-        } else {
-            found = object;
-        }
-    }
-    return found;
+    json_array_foreach (manifests->objects[MCA_OBJECT_OS_IMAGE_STREAM], i, object)
+        if (g_strcmp0(mca_object_get_name(object), "cluster") != 0)
+            return mca_null(mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, object, NULL,
+                                               "metadata.name must be cluster; rename it"));
+    return mca_manifests_get_cluster(manifests, MCA_OBJECT_OS_IMAGE_STREAM, reading);
 }
 
 json_t *
@@ -109,6 +101,21 @@ find_only_stream(const McaCatalog *catalog)
     return json_array_size(catalog->streams) == 1 ? json_array_get(catalog->streams, 0) : NULL;
 }
 
+/* A ControllerConfig and a ClusterVersion have other uses. */
+static void
+warn_of_unused_release(const McaManifests *manifests, const char *reason, const McaReading *reading)
+{
+    static const McaObjectKind kinds[] = {MCA_OBJECT_IMAGE_STREAM, MCA_OBJECT_CONFIG_MAP,
+                                          MCA_OBJECT_CONTROLLER_CONFIG, MCA_OBJECT_CLUSTER_VERSION};
+    size_t i;
+    json_t *object;
+
+    for (gsize k = 0; k < G_N_ELEMENTS(kinds); k++)
+        json_array_foreach (manifests->objects[kinds[k]], i, object)
+            mca_reading_warn(reading, object, NULL, "skipped%s; %s",
+                             mca_kind_get_info(kinds[k])->files_only ? "" : " in choosing the OS", reason);
+}
+
 McaCatalog *
 mca_catalog_new(const McaManifests *manifests, const McaReading *reading)
 {
@@ -126,11 +133,11 @@ mca_catalog_new(const McaManifests *manifests, const McaReading *reading)
     if (json_array_size(listed) == 0)
         catalog->release = mca_release_find(manifests, catalog->object, reading);
     if (catalog->release == NULL)
-        json_array_foreach (manifests->release, i, item)
-            mca_reading_warn(reading, item, NULL, "skipped; %s",
-                             json_array_size(listed) > 0
-                                 ? "the OSImageStream's status lists the streams already"
-                                 : "it names neither a release image nor an OS image");
+        warn_of_unused_release(manifests,
+                               json_array_size(listed) > 0
+                                   ? "the OSImageStream's status lists the streams already"
+                                   : "it names neither a release image nor an OS image",
+                               reading);
 
     /* With no controller here to copy the spec's default to the status, the spec's goes first. */
     offer_default(catalog, mca_json_get(catalog->object, "spec.defaultStream"));

@@ -32,15 +32,13 @@ get_annotation(const json_t *object, const char *name)
 }
 
 static json_t *
-find_only(const McaManifests *manifests, const char *kind, const McaReading *reading)
+find_only(const McaManifests *manifests, McaObjectKind kind, const McaReading *reading)
 {
     json_t *found = NULL;
     size_t i;
     json_t *object;
 
-    json_array_foreach (manifests->release, i, object) {
-        if (!g_str_equal(mca_json_get_string(object, "kind"), kind))
-            continue;
+    json_array_foreach (manifests->objects[kind], i, object) {
         if (found != NULL && !json_equal(found, object)) {
             g_autofree char *place = mca_places_describe(reading->places, found, NULL);
             mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, object, NULL,
@@ -142,10 +140,10 @@ add_version(McaRelease *release, const json_t *version)
 McaRelease *
 mca_release_find(const McaManifests *manifests, json_t *object, const McaReading *reading)
 {
-    json_t *image_stream = find_only(manifests, "ImageStream", reading);
-    json_t *controller = find_only(manifests, "ControllerConfig", reading);
-    json_t *cluster = find_only(manifests, "ClusterVersion", reading);
-    json_t *config_map = find_only(manifests, "ConfigMap", reading);
+    json_t *image_stream = find_only(manifests, MCA_OBJECT_IMAGE_STREAM, reading);
+    json_t *controller = find_only(manifests, MCA_OBJECT_CONTROLLER_CONFIG, reading);
+    json_t *cluster = find_only(manifests, MCA_OBJECT_CLUSTER_VERSION, reading);
+    json_t *config_map = find_only(manifests, MCA_OBJECT_CONFIG_MAP, reading);
     g_autoptr(McaRelease) release = g_new(McaRelease, 1);
 
     *release = (McaRelease){.pairs = json_array(), .candidates = json_array()};

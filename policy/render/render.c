@@ -1,6 +1,7 @@
 #include "policy/render/render.h"
 
 #include "common/collections.h"
+#include "policy/render/generators.h"
 #include "policy/render/merge.h"
 #include "policy/render/pool.h"
 
@@ -9,11 +10,11 @@
 static json_t *
 find_lone_rendered(const McaManifests *manifests)
 {
-    json_t *first = json_array_get(manifests->configs, 0);
+    json_t *configs = manifests->objects[MCA_OBJECT_MACHINE_CONFIG];
+    json_t *first = json_array_get(configs, 0);
     const char *name = mca_json_get_string(first, "metadata.name");
-    return json_array_size(manifests->configs) == 1 && name != NULL && g_str_has_prefix(name, "rendered-")
-               ? first
-               : NULL;
+    return json_array_size(configs) == 1 && name != NULL && g_str_has_prefix(name, "rendered-") ? first
+                                                                                                : NULL;
 }
 
 static void
@@ -74,6 +75,9 @@ render_pool(const McaManifests *manifests, const McaCatalog *catalog, const char
             const McaReading *reading)
 {
     g_autoptr(GPtrArray) inputs = read_inputs(manifests, pool, reading);
+
+    g_autoptr(json_t) origins = json_object();
+    mca_generators_run(manifests, pool, MCA_KUBELET_CONFIG, inputs, origins, reading);
 
     /* Rendering nothing would remove all that an earlier config wrote. */
     if (inputs->len == 0 && mca_findings_ok(reading->findings))

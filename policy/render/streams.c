@@ -20,10 +20,9 @@ find_own_name(const McaManifests *manifests, const char *pool)
 static json_t *
 find_name(const McaManifests *manifests, const McaCatalog *catalog, const char *pool)
 {
-    static const char *const built_in[] = {"master", "worker", "arbiter", NULL};
     json_t *name = find_own_name(manifests, pool);
 
-    if (name == NULL && !g_strv_contains(built_in, pool))
+    if (name == NULL && !mca_pool_is_built_in(pool))
         name = find_own_name(manifests, "worker");
     return name != NULL ? name : catalog->default_name;
 }

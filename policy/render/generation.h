@@ -1,0 +1,29 @@
+/* What a generator works with. A generator is a pure function that turns objects of other kinds into files.
+ * They make up one more MachineConfig, which is merged after the pool's own. */
+#pragma once
+
+#include "common/machine-config.h"
+#include "policy/render/pool.h"
+
+typedef struct {
+    const McaManifests *manifests;
+    const McaPool *pool;
+    const McaConfig *supplied;  /* the pool's own MachineConfigs, merged */
+    const char *kubelet_config; /* the path of the kubelet's configuration */
+    const McaReading *reading;  /* refuse and warn through this, pointing at values of the manifests */
+    json_t *spec;               /* of the MachineConfig in the making */
+    json_t *origins;            /* from each generated path to the list of objects behind it */
+} McaGeneration;
+
+/* The file with contents that the pool's MachineConfigs put at @path, or NULL. Its @where starts a message.
+ */
+const McaEntry *mca_generation_find_file(const McaGeneration *generation, const char *path);
+
+/* Adds a file, whose mode is 0644 unless the pool's MachineConfigs give it one. @origins lists the objects
+ * that it comes from, at least one, in an order that does not depend on that of reading. Later messages about
+ * the file point at the first. */
+void mca_generation_add_file(McaGeneration *generation, const char *path, const char *text, json_t *origins);
+
+/* The one object of @kind whose spec.machineConfigPoolSelector matches the pool, or NULL. Refuses a second,
+ * and warns of those that are for other pools. */
+json_t *mca_generation_select(const McaGeneration *generation, McaObjectKind kind);

@@ -1,0 +1,74 @@
+#include "policy/render/generators.h"
+
+#include "common/ignition.h"
+#include "policy/render/merge.h"
+#include "policy/render/runtime.h"
+
+typedef struct {
+    const char *name;
+    void (*run)(McaGeneration *generation);
+} Generator;
+
+static const Generator generators[] = {
+    {"containerruntime", mca_runtime_generate},
+};
+
+/* Decoding all files once more is dear, so it is done only if there is an object to generate from. */
+static gboolean
+has_work(const McaManifests *manifests)
+{
+    for (McaObjectKind kind = 0; kind < MCA_N_KINDS; kind++)
+        if (mca_kind_get_info(kind)->gives_files && json_array_size(manifests->objects[kind]) > 0)
+            return TRUE;
+    return FALSE;
+}
+
+/* Its faults are those of the inputs, which have been told. */
+static McaConfig *
+merge_supplied(GPtrArray *inputs, McaPlaces *places)
+{
+    g_autoptr(McaFindings) repeated = mca_findings_new();
+    g_autoptr(json_t) manifest = json_pack("{s:{s:s}, s:o}", "metadata", "name", "supplied", "spec",
+                                           mca_merge_configs(inputs, places));
+    return mca_config_new(manifest, &(McaReading){places, repeated});
+}
+
+/* NULL if it has nothing to add. */
+static McaConfig *
+generate(const Generator *generator, McaGeneration *generation)
+{
+    g_autoptr(json_t) spec = json_pack("{s:{s:{s:s}, s:{s:[]}}}", "config", "ignition", "version",
+                                       MCA_IGNITION_VERSION, "storage", "files");
+    generation->spec = spec;
+    generator->run(generation);
+    generation->spec = NULL;
+
+    json_t *first = json_array_get(mca_json_get(spec, "config.storage.files"), 0);
+    if (first == NULL)
+        return NULL;
+
+    g_autoptr(json_t) manifest =
+        json_pack("{s:{s:s+}, s:O}", "metadata", "name", "generated-", generator->name, "spec", spec);
+    return mca_config_new(mca_places_inherit(generation->reading->places, manifest, first),
+                          generation->reading);
+}
+
+void
+mca_generators_run(const McaManifests *manifests, const char *pool_name, const char *kubelet_config,
+                   GPtrArray *inputs, json_t *origins, const McaReading *reading)
+{
+    if (!has_work(manifests))
+        return;
+
+    /* How a pool rolls out has no bearing on its config. */
+    g_autoptr(McaFindings) unrelated = mca_findings_new();
+    g_autoptr(McaPool) pool = mca_pool_new(manifests, pool_name, &(McaReading){reading->places, unrelated});
+    g_autoptr(McaConfig) supplied = merge_supplied(inputs, reading->places);
+    McaGeneration generation = {manifests, pool, supplied, kubelet_config, reading, .origins = origins};
+
+    for (gsize i = 0; i < G_N_ELEMENTS(generators); i++) {
+        McaConfig *config = generate(&generators[i], &generation);
+        if (config != NULL)
+            g_ptr_array_add(inputs, config);
+    }
+}
