@@ -3,6 +3,7 @@
 #include "common/backoff.h"
 #include "common/collections.h"
 #include "common/paths.h"
+#include "daemon/alarm.h"
 #include "daemon/announce.h"
 #include "daemon/drift.h"
 #include "daemon/host/state-dir.h"
@@ -25,6 +26,7 @@ typedef struct {
     McaWatch *watch;
     McaWatch *drift_watch;
     McaAnnouncer *announcer;
+    McaAlarm *alarm;
     McaCluster *cluster; /* or NULL */
     McaWorker *worker;   /* or NULL */
     McaState *state;     /* the latest, or NULL before the first */
@@ -186,6 +188,7 @@ on_state(McaState *state, gboolean last, gpointer data)
         service->drifted = TRUE;
     }
     plan_next_pass(service);
+    mca_alarm_set(service->alarm, &service->state->wait);
     plan_tag_look_up(service);
     advance(service);
 }
@@ -395,7 +398,8 @@ mca_service_run(const McaSource *source, const char *const *arguments, gboolean 
     g_autoptr(McaWatch) watch = lock >= 0 ? mca_watch_new(quiet_ms, 0, on_change, &service, error) : NULL;
     g_autoptr(McaWatch) drift_watch =
         watch != NULL ? mca_watch_new(quiet_ms, DRIFT_PATIENCE * quiet_ms, on_drift, &service, error) : NULL;
-    if (drift_watch == NULL)
+    g_autoptr(McaAlarm) alarm = drift_watch != NULL ? mca_alarm_new(on_change, &service, error) : NULL;
+    if (alarm == NULL)
         return NULL;
 
     g_autoptr(McaAnnouncer) announcer = mca_announcer_new(source, cluster, once);
@@ -403,6 +407,7 @@ mca_service_run(const McaSource *source, const char *const *arguments, gboolean 
     service.cluster = cluster;
     service.watch = watch;
     service.drift_watch = drift_watch;
+    service.alarm = alarm;
     service.tags_due = once || cluster == NULL;
     run_loop(&service);
     g_clear_error(&service.drain_error);

@@ -2,6 +2,7 @@
 
 #include "common/collections.h"
 #include "common/text.h"
+#include "daemon/host/time-zone.h"
 #include "daemon/metrics/listener.h"
 
 #include <string.h>
@@ -25,6 +26,7 @@ mca_settings_free(McaSettings *settings)
     g_free(settings->node_name);
     g_free(settings->metrics_address);
     g_free(settings->kubelet_health_url);
+    g_clear_pointer(&settings->zone, g_time_zone_unref);
     g_free(settings);
 }
 
@@ -119,6 +121,20 @@ set_reboot(McaSettings *settings, const char *value, GError **error)
     if (index >= 0)
         settings->reboot = index % 2;
     return index >= 0;
+}
+
+static gboolean
+set_windows(McaSettings *settings, const char *value, GError **error)
+{
+    return mca_windows_parse(&settings->windows, value, error);
+}
+
+static gboolean
+set_zone(McaSettings *settings, const char *value, GError **error)
+{
+    g_clear_pointer(&settings->zone, g_time_zone_unref);
+    settings->zone = mca_time_zone_load(value, error);
+    return settings->zone != NULL;
 }
 
 static gboolean
@@ -254,6 +270,8 @@ static const struct {
     {"rollout", set_rollout},
     {"os-backend", set_backend},
     {"reboot", set_reboot},
+    {"reboot-windows", set_windows},
+    {"time-zone", set_zone},
     {"drift", set_drift},
     {"quiet-period-ms", set_quiet_period},
     {"drain-timeout-s", set_drain_timeout},
@@ -336,6 +354,7 @@ mca_settings_load(McaTree *host, McaFindings *findings)
         g_strsplit(DEFAULT_SOURCE, ";", -1),
         g_strdup("worker"),
         .reboot = TRUE,
+        .zone = g_time_zone_new_utc(),
         .quiet_period_ms = DEFAULT_QUIET_PERIOD_MS,
         .drain_timeout_s = DEFAULT_DRAIN_TIMEOUT_S,
         .tag_interval_s = DEFAULT_TAG_INTERVAL_S,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/host/host.h"
+#include "policy/windows.h"
 
 #define MCA_SETTINGS_DIR "/etc/mcagent"
 
@@ -12,6 +13,8 @@ typedef struct {
     char *node_name;  /* or NULL */
     McaBackend backend;
     gboolean reboot;
+    McaWindows windows;
+    GTimeZone *zone; /* NULL if it is unknown */
     gboolean repair_drift;
     guint quiet_period_ms;
     guint drain_timeout_s;

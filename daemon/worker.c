@@ -31,6 +31,8 @@ write_order(const McaOrder *order, GError **error)
     g_autoptr(json_t) head =
         json_pack("{s:b, s:b, s:i, s:s?}", "finishOnly", order->finish_only, "lookUpTags",
                   order->look_up_tags, "drift", (int)order->drift, "drainedFor", order->drained_for);
+    json_object_update_new(
+        head, json_pack("{s:b, s:s?}", "needsSlot", order->needs_slot, "slotFor", order->slot_for));
     if (target != NULL)
         json_object_set_new(head, "target",
                             json_pack("{s:s?, s:s?}", "name", target->name, "image", target->image));
@@ -209,6 +211,8 @@ mca_worker_main(const McaSource *source)
     options.look_up_tags = json_is_true(json_object_get(head, "lookUpTags"));
     options.supervised = TRUE;
     options.drained_for = mca_json_get_string(head, "drainedFor");
+    options.needs_slot = json_is_true(json_object_get(head, "needsSlot"));
+    options.slot_for = mca_json_get_string(head, "slotFor");
     options.progress = send_state;
     options.progress_data = "P";
 

@@ -9,6 +9,8 @@ typedef struct {
     gboolean finish_only;           /* no request: the source is not known yet */
     const McaClusterTarget *target; /* or NULL, for the worker to read the manifests */
     const char *drained_for;        /* see McaEngineOptions */
+    gboolean needs_slot;            /* likewise, and the next */
+    const char *slot_for;
     McaDriftResponse drift;
     gboolean look_up_tags;
 } McaOrder;

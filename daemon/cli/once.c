@@ -2,6 +2,7 @@
 #include "daemon/cli/cli.h"
 #include "daemon/cli/meter.h"
 #include "daemon/cli/print.h"
+#include "daemon/engine/waiting.h"
 #include "daemon/service.h"
 
 #include <signal.h>
@@ -13,7 +14,10 @@ show_plan(const McaInvocation *invocation, const McaRequest *request)
 {
     g_autoptr(McaSteps) steps = NULL;
     McaState *state = mca_engine_preview(invocation->source.host, request, &steps);
+    g_auto(McaEngineOptions) options = mca_source_get_options(&invocation->source);
 
+    if (mca_findings_ok(state->findings))
+        mca_waiting_decide(state, invocation->source.host, &options);
     mca_print_state(state, MCA_VIEW_PLAN, invocation->flags.diff ? steps : NULL, invocation->flags.json);
     return state;
 }

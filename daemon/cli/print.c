@@ -117,7 +117,7 @@ describe_phase(McaPhase phase)
         [MCA_PHASE_IDLE] = "no update is under way",
         [MCA_PHASE_PLAN] = "an interrupted update is planned again",
         [MCA_PHASE_PREPARE] = "the update is being pulled and staged",
-        [MCA_PHASE_WAIT] = "the update is ready, and waits for `mcagent resume`",
+        [MCA_PHASE_WAIT] = "the update is ready, and waits",
         [MCA_PHASE_DRAIN] = "the update is ready, and waits for the node to be drained",
         [MCA_PHASE_COMMIT] = "the update is being written, or waits for the reboot that writes it",
         [MCA_PHASE_ACTIVATE] = "the update is written, and waits for its reloads or its reboot",
@@ -136,6 +136,8 @@ print_outcome(const McaState *state, McaView view)
 
     if (state->phase == MCA_PHASE_IDLE && problems > 0)
         printf("%s: %u problem%s.\n", name, problems, problems == 1 ? "" : "s");
+    else if (state->phase == MCA_PHASE_WAIT && state->waiting_for != NULL)
+        print_line("%s: %s for %s.", name, describe_phase(state->phase), state->waiting_for);
     else if (state->phase != MCA_PHASE_IDLE || view == MCA_VIEW_STATUS)
         printf("%s: %s.\n", name, describe_phase(state->phase));
     else if (changes == 0)
@@ -171,8 +173,8 @@ mca_print_state(const McaState *state, McaView view, const McaSteps *steps, gboo
         g_autofree char *amount = mca_meter_describe(state->pull.done_bytes, state->pull.total_bytes);
         print_line("Pulling %s: %s", state->pull.image, amount);
     }
-    if (state->waiting_for != NULL)
-        print_line("Waiting for %s.", state->waiting_for);
+    if (state->waiting_for != NULL && state->phase != MCA_PHASE_WAIT)
+        print_line("%s for %s.", view == MCA_VIEW_PLAN ? "It would wait" : "Waiting", state->waiting_for);
     print_findings_to(view == MCA_VIEW_STATUS ? stdout : stderr, state->findings);
     print_outcome(state, view);
 }

@@ -5,6 +5,7 @@
 #include "daemon/engine/pass.h"
 #include "daemon/engine/planning.h"
 #include "daemon/engine/tags.h"
+#include "daemon/engine/waiting.h"
 #include "daemon/host/state-dir.h"
 
 McaRequest *
@@ -161,7 +162,7 @@ static void
 end_trial(McaState *state)
 {
     g_clear_pointer(&state->excused, g_strfreev);
-    g_clear_pointer(&state->waiting_for, g_free);
+    mca_waiting_end(state);
     g_clear_pointer(&state->trial_boot_id, g_free);
     state->trial_boots = 0;
     state->health_deadline_us = 0;

@@ -5,6 +5,7 @@
 
 #include "daemon/engine/state.h"
 #include "daemon/host/host.h"
+#include "policy/windows.h"
 
 /* What a source says. With neither a target nor a problem, it wants nothing. */
 typedef struct {
@@ -39,13 +40,17 @@ typedef struct {
     const char
         *boot_failure; /* for MCA_OCCASION_BOOT: why this boot condemns the update that it tries; or NULL */
     McaHealthOptions health;
-    gboolean reboot; /* whether the agent may ask for one */
+    gboolean reboot;           /* whether the agent may ask for one */
+    const McaWindows *windows; /* for that, or NULL */
+    GTimeZone *zone;           /* theirs; NULL if it is unknown */
     McaDriftResponse drift;
     gboolean look_up_tags; /* even if the target is not new */
     /* Under the service, a refusal is stored, since nobody sees an exit status; and a pass that needs a drain
      * stops there, unless the node has been drained for the config @drained_for. */
     gboolean supervised;
     const char *drained_for;
+    gboolean needs_slot; /* an update waits, unless a rollout slot is granted for the config @slot_for */
+    const char *slot_for;
     void (*progress)(const McaState *state, gpointer data); /* or NULL */
     gpointer progress_data;
 } McaEngineOptions;

@@ -3,6 +3,7 @@
 #include "common/collections.h"
 #include "daemon/engine/pass.h"
 #include "daemon/engine/planning.h"
+#include "daemon/engine/waiting.h"
 #include "daemon/host/force.h"
 #include "daemon/host/state-dir.h"
 #include "policy/disruption.h"
@@ -69,6 +70,7 @@ take_target(McaPass *pass)
     g_clear_pointer(&state->finalize_error, g_free);
     state->reboots = 0;
     state->drain = FALSE;
+    mca_waiting_end(state);
     mca_pass_set_findings(pass, NULL, NULL);
 }
 
@@ -214,6 +216,7 @@ stage(McaPass *pass, McaFindings *findings)
         return mca_findings_add_error(findings, error);
 
     if (!is_staged(pass, status)) {
+        mca_waiting_end(state);
         if (!mca_pass_enter(pass, MCA_PHASE_PREPARE))
             return FALSE;
         g_autoptr(McaDeployment) staged = pull_and_stage(pass, findings);
@@ -281,15 +284,23 @@ mca_phase_prepare(McaPass *pass)
     return TRUE;
 }
 
+/* Every pass comes by here, so the one that follows a drain asks again, just before the commit. */
 gboolean
 mca_phase_wait(McaPass *pass)
 {
-    if (pass->state->rollback_from != NULL || !mca_state_dir_has(pass->host->disk, MCA_FILE_PAUSED)) {
-        pass->state->phase = MCA_PHASE_DRAIN;
+    McaState *state = pass->state;
+    McaEngineOptions options = pass->options;
+
+    /* Putting a file right is no rollout. */
+    if (pass->plan->is_current && !mca_actions_have(state->actions, MCA_ACTION_DRAIN) &&
+        !mca_actions_have(state->actions, MCA_ACTION_REBOOT))
+        options.needs_slot = FALSE;
+    if (!mca_waiting_decide(state, pass->host, &options)) {
+        state->phase = MCA_PHASE_DRAIN;
         return TRUE;
     }
 
-    pass->state->drain = FALSE;
+    state->drain = FALSE;
     mca_pass_enter(pass, MCA_PHASE_WAIT);
     return FALSE;
 }
@@ -302,8 +313,10 @@ mca_phase_drain(McaPass *pass)
 
     state->drain = mca_actions_have(state->actions, MCA_ACTION_DRAIN) && !state->skip_drain;
     gboolean drained = asked && g_strcmp0(pass->options.drained_for, state->desired.config) == 0;
-    if (!state->drain || !pass->options.supervised || drained)
+    if (!state->drain || !pass->options.supervised || drained) {
+        mca_waiting_end(state);
         return mca_pass_begin_commit(pass);
+    }
 
     mca_pass_enter(pass, MCA_PHASE_DRAIN);
     return FALSE;

@@ -208,6 +208,7 @@ mca_state_to_report(const McaState *state, guint max_changes)
     json_object_set_new(report, "pull", encode_pull(&state->pull));
     json_object_set_new(report, "tags", encode_tags(state->tags));
     json_object_set_new(report, "waitingFor", encode_text(state->waiting_for));
+    mca_wait_encode(&state->wait, report);
     return report;
 }
 
@@ -342,6 +343,7 @@ mca_state_parse(GBytes *bytes, GError **error)
     decode_images(state, json);
     decode_trial(state, json);
     state->totals = mca_totals_from_json(json_object_get(json, "totals"));
+    state->wait = mca_wait_decode(json);
     state->reboots = json_integer_value(json_object_get(json, "reboots"));
     state->drain = json_is_true(json_object_get(json, "drain"));
     state->activated = json_is_true(json_object_get(json, "activated"));

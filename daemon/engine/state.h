@@ -7,6 +7,7 @@
 #include "common/json.h"
 #include "common/phase.h"
 #include "common/totals.h"
+#include "common/wait.h"
 #include "daemon/host/disk.h"
 
 /* NULL for what is unknown. */
@@ -47,6 +48,7 @@ typedef struct {
     GPtrArray *changes; /* McaChange, of the update under way */
     GPtrArray *actions; /* McaAction, likewise */
     McaPull pull;
+    McaWait wait;
     GHashTable *tags; /* each of the target's images that is named by a tag, to its digest */
 
     char *target_key;   /* a hash of the desired target */
@@ -71,7 +73,7 @@ typedef struct {
 
     GStrv excused; /* the health checks that were not good before the commit; NULL if none were run */
     gboolean control_plane; /* as the Node's labels said then */
-    char *waiting_for;      /* the health check that holds the update up, or NULL */
+    char *waiting_for;      /* @wait in words, or the health check that holds the update up; or NULL */
     char *trial_boot_id;    /* the last boot of the verify phase */
     guint trial_boots;
     gint64 health_deadline_us; /* on that boot's monotonic clock; 0 until the checks begin */

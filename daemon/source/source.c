@@ -197,7 +197,8 @@ mca_source_get_options(const McaSource *source)
         health.timeout_s = DEFAULT_HEALTH_TIMEOUT_S;
     if (mca_source_is_cluster(source) && (health.node_name = get_node_name(source)) != NULL)
         health.kubeconfig = locate_kubeconfig(source, NULL);
-    return (McaEngineOptions){.health = health, .reboot = settings->reboot};
+    return (McaEngineOptions){
+        .health = health, .reboot = settings->reboot, .windows = &settings->windows, .zone = settings->zone};
 }
 
 McaCluster *
