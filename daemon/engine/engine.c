@@ -305,6 +305,8 @@ run_phase(McaPass *pass)
     g_autoptr(GError) error = NULL;
     McaPhase phase = pass->state->phase;
 
+    if (!mca_pass_check_alone(pass))
+        return FALSE;
     if (!match_backend(pass, &error))
         return mca_pass_stall(pass, error);
 
@@ -377,6 +379,7 @@ mca_engine_run(McaHost *host, const McaRequest *request, const McaEngineOptions 
     mca_pass_resume_going_back(&pass);
     mca_pass_set_request(&pass, request);
     mca_pass_take_rollback(&pass);
+    mca_pass_forget_if_overtaken(&pass);
     take_boot_failure(&pass);
     for (gboolean go_on = !is_boot_step_out_of_turn(&pass); go_on;)
         go_on = run_phase(&pass);

@@ -104,6 +104,11 @@ void mca_pass_hold_what_is_left(McaPass *pass);
  */
 gboolean mca_pass_arm_fallback(McaPass *pass, gboolean armed, GError **error);
 
+/* Other daemons, in takeover.c. The first refuses to begin anything beside one. The second keeps a pass with
+ * no request from reporting a config that one has replaced since. */
+gboolean mca_pass_check_alone(McaPass *pass);
+void mca_pass_forget_if_overtaken(McaPass *pass);
+
 /* Whether the host has booted since the state's boot id was taken. */
 gboolean mca_pass_has_rebooted(const McaPass *pass);
 

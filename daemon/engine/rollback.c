@@ -5,6 +5,7 @@
 #include "daemon/engine/planning.h"
 #include "daemon/engine/tags.h"
 #include "daemon/host/state-dir.h"
+#include "policy/installed.h"
 
 #define SKIP_DRAIN "no-drain\n"
 
@@ -85,7 +86,8 @@ mca_request_new_rollback(McaHost *host, const McaState *state)
 static McaInode *
 read_current_config(McaHost *host, GError **error)
 {
-    return mca_tree_follow(&host->disk->tree, MCA_CURRENT_CONFIG, MCA_LOOKUP_CONTENTS, error);
+    McaTree *tree = &host->disk->tree;
+    return mca_tree_follow(tree, mca_installed_locate_current(tree), MCA_LOOKUP_CONTENTS, error);
 }
 
 /* As the source would ask for it. */

@@ -6,6 +6,7 @@
 #include "daemon/kube/streams.h"
 #include "daemon/source/discovery.h"
 #include "daemon/source/scan.h"
+#include "policy/installed.h"
 #include "policy/render/render.h"
 
 #include <errno.h>
@@ -219,15 +220,10 @@ mca_source_connect(const McaSource *source, McaClusterFunc func, gpointer data, 
 static McaConfig *
 read_from_disk(const McaSource *source, const char *name)
 {
-    g_autoptr(McaFindings) findings = mca_findings_new();
-    g_autoptr(McaInode) file =
-        mca_tree_follow(&source->host->disk->tree, MCA_CURRENT_CONFIG, MCA_LOOKUP_CONTENTS, NULL);
-    g_autoptr(McaConfig) config = file != NULL && file->contents != NULL
-                                      ? mca_config_parse(file->contents, MCA_CURRENT_CONFIG, findings)
-                                      : NULL;
+    McaTree *tree = &source->host->disk->tree;
+    g_autoptr(McaConfig) config = mca_installed_read(tree, mca_installed_locate_current(tree), NULL);
 
-    return config != NULL && !config->faulty && g_strcmp0(config->name, name) == 0 ? g_steal_pointer(&config)
-                                                                                   : NULL;
+    return config != NULL && g_strcmp0(config->name, name) == 0 ? g_steal_pointer(&config) : NULL;
 }
 
 McaRequest *

@@ -5,6 +5,7 @@
 #include "common/paths.h"
 #include "common/text.h"
 #include "policy/disruption.h"
+#include "policy/installed.h"
 #include "policy/plan/draft.h"
 
 McaTarget *
@@ -110,7 +111,8 @@ static void
 draw_up(McaDraft *draft)
 {
     g_autoptr(GBytes) wanted = mca_config_serialize(draft->target->config);
-    g_autoptr(McaInode) stored = mca_draft_follow(draft, MCA_CURRENT_CONFIG, MCA_LOOKUP_CONTENTS);
+    const char *record = mca_installed_locate_current(draft->tree);
+    g_autoptr(McaInode) stored = mca_draft_follow(draft, record, MCA_LOOKUP_CONTENTS);
     gboolean same_bytes = stored->contents != NULL && g_bytes_equal(stored->contents, wanted);
     g_autoptr(McaConfig) parsed =
         stored->contents != NULL && !same_bytes ? parse_current_config(draft, stored->contents) : NULL;
@@ -136,7 +138,7 @@ draw_up(McaDraft *draft)
     gboolean same_config = means_the_same(draft->current, draft->target->config);
     draft->plan->is_current =
         same_config && g_strcmp0(draft->plan->current_image, draft->target->layered_image) == 0;
-    put_records(draft, same_config ? stored->contents : wanted);
+    put_records(draft, same_config && g_str_equal(record, MCA_CURRENT_CONFIG) ? stored->contents : wanted);
     mca_draft_compare(draft);
     mca_draft_preflight(draft);
 }

@@ -1,0 +1,25 @@
+/* What OpenShift's config server leaves on a host that it installs, beside the config's own files. */
+#pragma once
+
+#include "common/machine-config.h"
+#include "common/paths.h"
+#include "common/tree.h"
+
+#define MCA_INSTALL_COPY "/etc/mcs-machine-config-content.json"
+#define MCA_FIRST_BOOT_FILE "/etc/ignition-machine-config-encapsulated.json"
+#define MCA_BOOTSTRAP_KUBECONFIG "/etc/kubernetes/kubeconfig"
+#define MCA_SEED MCA_RECORDS_DIR "/node-annotations.json"
+#define MCA_USED_SEED MCA_RECORDS_DIR "/node-annotation.json.bak" /* the singular is upstream's */
+
+/* The config at @path of @tree. NULL if there is no such file; and, with problems in @findings, which may be
+ * NULL, if it is no sound config. */
+McaConfig *mca_installed_read(McaTree *tree, const char *path, McaFindings *findings);
+
+/* Whether @config has no Ignition part, like the one in MCA_FIRST_BOOT_FILE. */
+gboolean mca_installed_is_hollow(const McaConfig *config);
+
+/* The file with the config that was applied last: currentconfig, unless only Ignition has written files yet.
+ */
+const char *mca_installed_locate_current(McaTree *tree);
+
+gboolean mca_installed_has(McaTree *tree, const char *path);
