@@ -21,6 +21,8 @@ mca_node_key_name(McaNodeKey key)
         [MCA_NODE_LAST_APPLIED_DRAIN] = "lastAppliedDrain",
         [MCA_NODE_POST_CONFIG_ACTION] = "post-config-action",
         [MCA_NODE_TOPOLOGY] = "controlPlaneTopology",
+        [MCA_NODE_FINALIZE_FAILURE] = "ostree-finalize-staged-failure",
+        [MCA_NODE_KEEP_CORDON] = "mcagent/keep-cordon",
     };
     return names[key];
 }
@@ -94,14 +96,48 @@ ask(McaNodeStep *step, const McaNode *node, const char *request)
     return FALSE;
 }
 
-static gboolean
-ask_to_uncordon(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
+static char *
+word_uncordon(const McaNode *node, const McaNodeReport *report)
 {
     const char *config = report->config;
     if (config == NULL)
         config = mca_node_get(node, MCA_NODE_CURRENT_CONFIG);
-    g_autofree char *request = g_strconcat(UNCORDON, config != NULL ? config : "none", NULL);
+    return g_strconcat(UNCORDON, config != NULL ? config : "none", NULL);
+}
+
+static gboolean
+ask_to_uncordon(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
+{
+    g_autofree char *request = word_uncordon(node, report);
     return ask(step, node, request);
+}
+
+static gboolean
+has_no_request(const McaNode *node)
+{
+    return !last_request_is(node, DRAIN) &&
+           says(node, MCA_NODE_LAST_APPLIED_DRAIN, node->annotations[MCA_NODE_DESIRED_DRAIN]);
+}
+
+static gboolean
+has_admins_cordon(const McaNode *node)
+{
+    return node->cordoned &&
+           (has_no_request(node) || node->cordoned_by_others || says(node, MCA_NODE_KEEP_CORDON, "true"));
+}
+
+/* The controller's uncordon lifts anyone's cordon. So on an admin's, the request goes out with its answer,
+ * which also ends a drain that is under way. The mark outlasts a late answer to that drain. */
+static void
+keep_cordon(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
+{
+    if (has_no_request(node))
+        return;
+
+    g_autofree char *request = word_uncordon(node, report);
+    edit(step, node, MCA_NODE_KEEP_CORDON, "true");
+    edit(step, node, MCA_NODE_DESIRED_DRAIN, request);
+    edit(step, node, MCA_NODE_LAST_APPLIED_DRAIN, request);
 }
 
 /* Returns whether the request stands, or needs not be made. */
@@ -114,6 +150,8 @@ ask_to_drain(McaNodeStep *step, const McaNode *node, const McaNodeReport *report
     }
 
     g_autofree char *request = g_strconcat(DRAIN, report->drain_for, NULL);
+    if (has_admins_cordon(node))
+        edit(step, node, MCA_NODE_KEEP_CORDON, "true");
     gboolean answered = ask(step, node, request);
     step->drained = answered && node->cordoned;
     if (answered && !node->cordoned) {
@@ -164,17 +202,11 @@ step_unfinished(McaNodeStep *step, const McaNode *node, const McaNodeReport *rep
     }
     if (report->drain_for != NULL)
         asked = ask_to_drain(step, node, report);
+    else if (has_admins_cordon(node))
+        keep_cordon(step, node, report);
     else if (last_request_is(node, DRAIN))
         ask_to_uncordon(step, node, report);
     step->reported = asked && step->edit_count == 0;
-}
-
-/* With no request of ours standing, a cordon is an admin's, and stays. */
-static gboolean
-is_cordoned_by_others(const McaNode *node)
-{
-    return node->cordoned && !last_request_is(node, DRAIN) &&
-           says(node, MCA_NODE_LAST_APPLIED_DRAIN, node->annotations[MCA_NODE_DESIRED_DRAIN]);
 }
 
 static void
@@ -183,20 +215,41 @@ step_done(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
     /* To the controller, a node with an empty image annotation is never settled. */
     const char *image = mca_text_is_empty(report->image) ? NULL : report->image;
     gboolean blank_desired_image = says(node, MCA_NODE_DESIRED_IMAGE, "");
+    const char *state = report->side_problem != NULL ? "Degraded" : "Done";
+    g_autofree char *reason = cut_reason(report->side_problem);
+    gboolean said =
+        says(node, MCA_NODE_STATE, state) && says(node, MCA_NODE_CURRENT_CONFIG, report->config) &&
+        says(node, MCA_NODE_CURRENT_IMAGE, image) && !blank_desired_image && !last_request_is(node, DRAIN) &&
+        (report->side_problem == NULL || says(node, MCA_NODE_REASON, reason));
 
-    step->reported =
-        says(node, MCA_NODE_STATE, "Done") && says(node, MCA_NODE_CURRENT_CONFIG, report->config) &&
-        says(node, MCA_NODE_CURRENT_IMAGE, image) && !blank_desired_image && !last_request_is(node, DRAIN);
-    if (step->reported || (!is_cordoned_by_others(node) && !ask_to_uncordon(step, node, report)))
+    if (has_admins_cordon(node))
+        keep_cordon(step, node, report);
+    else if (!said && !ask_to_uncordon(step, node, report))
         return;
+    if (said) {
+        step->reported = step->edit_count == 0;
+        return;
+    }
 
-    edit(step, node, MCA_NODE_STATE, "Done");
+    edit(step, node, MCA_NODE_STATE, state);
     edit(step, node, MCA_NODE_CURRENT_CONFIG, report->config);
     edit(step, node, MCA_NODE_CURRENT_IMAGE, image);
-    edit(step, node, MCA_NODE_REASON, "");
+    edit(step, node, MCA_NODE_REASON, reason);
     edit(step, node, MCA_NODE_POST_CONFIG_ACTION, "");
     if (blank_desired_image)
         edit(step, node, MCA_NODE_DESIRED_IMAGE, NULL);
+}
+
+/* What does not depend on the state. */
+static void
+edit_notes(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
+{
+    g_autofree char *failure = cut_reason(report->finalize_error);
+
+    if (report->finalize_error != NULL || node->annotations[MCA_NODE_FINALIZE_FAILURE] != NULL)
+        edit(step, node, MCA_NODE_FINALIZE_FAILURE, failure);
+    if (!node->cordoned)
+        edit(step, node, MCA_NODE_KEEP_CORDON, NULL);
 }
 
 McaNodeStep *
@@ -204,11 +257,12 @@ mca_node_next_step(const McaNode *node, const McaNodeReport *report)
 {
     McaNodeStep *step = g_new0(McaNodeStep, 1);
 
+    edit_notes(step, node, report);
     if (strcmp(report->state, "Done") != 0)
         step_unfinished(step, node, report);
     else if (report->config != NULL)
         step_done(step, node, report);
     else
-        step->reported = TRUE;
+        step->reported = step->edit_count == 0;
     return step;
 }

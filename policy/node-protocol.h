@@ -16,16 +16,19 @@ typedef enum {
     MCA_NODE_LAST_APPLIED_DRAIN,
     MCA_NODE_POST_CONFIG_ACTION,
     MCA_NODE_TOPOLOGY,
+    MCA_NODE_FINALIZE_FAILURE,
+    MCA_NODE_KEEP_CORDON, /* the agent's own: the cordon is an admin's */
     MCA_NODE_KEY_COUNT,
 } McaNodeKey;
 
-/* The annotation's name, without the prefix that all of them share. */
+/* The annotation's name, without the prefix that all of upstream's share. */
 const char *mca_node_key_name(McaNodeKey key);
 
 typedef struct {
     char *annotations[MCA_NODE_KEY_COUNT]; /* NULL if absent, which the controller tells from "" */
     gboolean cordoned;
-    char *version; /* resourceVersion */
+    gboolean cordoned_by_others; /* the server's record of who wrote what shows that the controller did not */
+    char *version;               /* resourceVersion */
     char *uid;
     GHashTable *labels; /* name to value */
 } McaNode;
@@ -42,6 +45,8 @@ typedef struct {
     const char *image;     /* its layered image, or NULL */
     const char *drain_for; /* the config that needs the node drained; NULL gives the node back */
     gboolean rebooting;
+    const char *finalize_error; /* why ostree did not finalise the update's last try, or NULL */
+    const char *side_problem;   /* one that holds no update up, but turns Done into Degraded; or NULL */
 } McaNodeReport;
 
 typedef struct {

@@ -4,6 +4,7 @@
 #include "common/limits.h"
 #include "common/text.h"
 #include "daemon/kube/connection.h"
+#include "daemon/kube/identity.h"
 #include "daemon/kube/transfers.h"
 
 #include <string.h>
@@ -18,7 +19,10 @@
 #define HTTP_FIRST_REDIRECT 300
 
 struct McaApi {
-    char *kubeconfig;
+    McaKubeIdentity *identity;
+    McaKubeIdentity *kubelet; /* or NULL */
+    GQueue waiting;           /* the requests whose exec plugin runs */
+    McaConnection *shared;    /* the one for the next watch, or NULL */
     McaTransfers *transfers;
 };
 
@@ -27,6 +31,14 @@ struct McaApiRequest {
     McaResponseFunc done;
     McaEventFunc event; /* NULL unless it is a watch */
     gpointer data;
+
+    McaKubeIdentity *identity;
+    guint64 credentials; /* the serial of those that an exec plugin gave, or 0 */
+    gboolean renewed;    /* the plugin has run for this request */
+    char *method;
+    char *path;
+    GBytes *body;
+    long timeout_s;
 
     CURL *easy;
     McaConnection *connection;
@@ -37,16 +49,27 @@ struct McaApiRequest {
     guint idle;         /* delivers @error if the request could not start */
 };
 
+static void
+disconnect(McaApiRequest *request)
+{
+    if (request->easy != NULL)
+        mca_transfers_remove(request->api->transfers, request->easy);
+    g_clear_pointer(&request->easy, curl_easy_cleanup);
+    g_clear_pointer(&request->connection, mca_connection_unref);
+}
+
 void
 mca_api_request_cancel(McaApiRequest *request)
 {
     g_clear_handle_id(&request->idle, g_source_remove);
-    mca_transfers_remove(request->api->transfers, request->easy);
-    curl_easy_cleanup(request->easy);
-    mca_connection_free(request->connection);
+    g_queue_remove(&request->api->waiting, request);
+    disconnect(request);
     curl_slist_free_all(request->headers);
     g_clear_pointer(&request->received, g_byte_array_unref);
     g_clear_error(&request->error);
+    g_bytes_unref(request->body);
+    g_free(request->method);
+    g_free(request->path);
     g_free(request);
 }
 
@@ -54,7 +77,8 @@ static long
 status_of(const McaApiRequest *request)
 {
     long status = 0;
-    curl_easy_getinfo(request->easy, CURLINFO_RESPONSE_CODE, &status);
+    if (request->easy != NULL)
+        curl_easy_getinfo(request->easy, CURLINFO_RESPONSE_CODE, &status);
     return status;
 }
 
@@ -62,7 +86,8 @@ static guint
 retry_after_of(const McaApiRequest *request)
 {
     curl_off_t seconds = 0;
-    curl_easy_getinfo(request->easy, CURLINFO_RETRY_AFTER, &seconds);
+    if (request->easy != NULL)
+        curl_easy_getinfo(request->easy, CURLINFO_RETRY_AFTER, &seconds);
     return CLAMP(seconds, 0, MAX_RETRY_AFTER_S);
 }
 
@@ -195,14 +220,6 @@ finish(McaApiRequest *request, CURLcode result)
          data);
 }
 
-static void
-on_transfer_ended(CURL *easy, CURLcode result)
-{
-    char *request = NULL;
-    curl_easy_getinfo(easy, CURLINFO_PRIVATE, &request);
-    finish((McaApiRequest *)request, result);
-}
-
 static gboolean
 on_not_started(gpointer data)
 {
@@ -210,6 +227,111 @@ on_not_started(gpointer data)
     request->idle = 0;
     finish(request, CURLE_FAILED_INIT);
     return G_SOURCE_REMOVE;
+}
+
+static void
+give_up(McaApiRequest *request, const GError *cause)
+{
+    mca_fail(&request->error, MCA_ERROR_CLUSTER_UNAVAILABLE, "%s", cause->message);
+    request->idle = g_idle_add(on_not_started, request);
+}
+
+static McaConnection *
+choose_connection(const McaApiRequest *request, const McaKubeconfig *config, GError **error)
+{
+    McaApi *api = request->api;
+    if (request->event == NULL)
+        return mca_connection_new(config, error);
+
+    if (api->shared == NULL || !mca_connection_suits(api->shared, config)) {
+        g_clear_pointer(&api->shared, mca_connection_unref);
+        api->shared = mca_connection_new(config, error);
+    }
+    return api->shared != NULL ? mca_connection_ref(api->shared) : NULL;
+}
+
+static void
+send_as(McaApiRequest *request, const McaKubeconfig *config)
+{
+    g_autoptr(GError) error = NULL;
+    CURL *easy = request->easy = curl_easy_init();
+
+    curl_easy_setopt(easy, CURLOPT_PRIVATE, request);
+    curl_easy_setopt(easy, CURLOPT_USERAGENT, PACKAGE_NAME "/" PACKAGE_VERSION);
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT, request->timeout_s);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, request);
+    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(easy, CURLOPT_HEADERDATA, request);
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, request->headers);
+    curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
+    if (request->body != NULL) {
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, (long)g_bytes_get_size(request->body));
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, g_bytes_get_data(request->body, NULL));
+    }
+
+    request->credentials = mca_kube_identity_get_serial(request->identity);
+    request->connection = choose_connection(request, config, &error);
+    if (request->connection != NULL)
+        mca_connection_apply(request->connection, easy, config, request->path, request->event != NULL);
+    if (request->connection == NULL || !mca_transfers_add(request->api->transfers, easy, &error))
+        give_up(request, error);
+}
+
+static McaApiRequest *
+start(McaApiRequest *request)
+{
+    g_autoptr(GError) error = NULL;
+    g_autoptr(McaKubeconfig) config = NULL;
+
+    if (!mca_kube_identity_get(request->identity, &config, &error))
+        give_up(request, error);
+    else if (config != NULL)
+        send_as(request, config);
+    else
+        g_queue_push_tail(&request->api->waiting, request);
+    return request;
+}
+
+static void
+on_renewed(McaKubeIdentity *identity, const McaKubeconfig *config, const GError *error, gpointer data)
+{
+    McaApi *api = data;
+
+    for (guint left = api->waiting.length; left > 0; left--) {
+        McaApiRequest *request = g_queue_pop_head(&api->waiting);
+        request->renewed |= request->identity == identity;
+        if (request->identity != identity)
+            g_queue_push_tail(&api->waiting, request);
+        else if (error != NULL)
+            give_up(request, error);
+        else
+            send_as(request, config);
+    }
+}
+
+static void
+on_transfer_ended(CURL *easy, CURLcode result)
+{
+    char *private = NULL;
+    curl_easy_getinfo(easy, CURLINFO_PRIVATE, &private);
+    McaApiRequest *request = (McaApiRequest *)private;
+
+    /* The other watches would keep a socket open that leads nowhere, and each new one would join them. */
+    if (result == CURLE_OPERATION_TIMEDOUT && request->connection == request->api->shared)
+        g_clear_pointer(&request->api->shared, mca_connection_unref);
+    if (request->credentials != 0 && status_of(request) == MCA_HTTP_UNAUTHORIZED) {
+        mca_kube_identity_reject(request->identity, request->credentials);
+        /* That a kept credential was revoked is no failure, unless the next is refused too. */
+        if (!request->renewed && request->error == NULL) {
+            request->renewed = TRUE;
+            disconnect(request);
+            g_byte_array_set_size(request->received, 0);
+            start(request);
+            return;
+        }
+    }
+    finish(request, result);
 }
 
 static McaApiRequest *
@@ -220,46 +342,19 @@ request_new(McaApi *api, long timeout_s, McaResponseFunc done, gpointer data)
         .api = api,
         .done = done,
         .data = data,
-        .easy = curl_easy_init(),
+        .identity = api->identity,
+        .timeout_s = timeout_s,
         .headers = curl_slist_append(NULL, "Accept: application/json"),
         .received = g_byte_array_new(),
     };
-    curl_easy_setopt(request->easy, CURLOPT_PRIVATE, request);
-    curl_easy_setopt(request->easy, CURLOPT_USERAGENT, PACKAGE_NAME "/" PACKAGE_VERSION);
-    curl_easy_setopt(request->easy, CURLOPT_TIMEOUT, timeout_s);
-    curl_easy_setopt(request->easy, CURLOPT_WRITEFUNCTION, on_body);
-    curl_easy_setopt(request->easy, CURLOPT_WRITEDATA, request);
-    curl_easy_setopt(request->easy, CURLOPT_HEADERFUNCTION, on_header);
-    curl_easy_setopt(request->easy, CURLOPT_HEADERDATA, request);
     return request;
 }
 
-static McaApiRequest *
-start(McaApiRequest *request, const char *path)
+static gboolean
+is_for_kubelet(const McaApiCall *call)
 {
-    g_autoptr(GError) error = NULL;
-
-    curl_easy_setopt(request->easy, CURLOPT_HTTPHEADER, request->headers);
-    g_autoptr(McaKubeconfig) config = mca_kubeconfig_load(request->api->kubeconfig, &error);
-    if (config != NULL)
-        request->connection = mca_connection_new(request->easy, config, path, &error);
-    if (request->connection == NULL || !mca_transfers_add(request->api->transfers, request->easy, &error)) {
-        mca_fail(&request->error, MCA_ERROR_CLUSTER_UNAVAILABLE, "%s", error->message);
-        request->idle = g_idle_add(on_not_started, request);
-    }
-    return request;
-}
-
-static void
-set_body(McaApiRequest *request, const json_t *value, const char *content_type)
-{
-    g_autoptr(GBytes) body = mca_json_dump(value, JSON_COMPACT);
-    g_autofree char *header =
-        g_strconcat("Content-Type: ", content_type != NULL ? content_type : "application/json", NULL);
-
-    request->headers = curl_slist_append(request->headers, header);
-    curl_easy_setopt(request->easy, CURLOPT_POSTFIELDSIZE, (long)g_bytes_get_size(body));
-    curl_easy_setopt(request->easy, CURLOPT_COPYPOSTFIELDS, g_bytes_get_data(body, NULL));
+    return call->method != NULL && !g_str_equal(call->method, "GET") &&
+           g_regex_match_simple("\\A/api/v1/(nodes|namespaces/[^/]+/events)([/?]|\\z)", call->path, 0, 0);
 }
 
 McaApiRequest *
@@ -267,10 +362,17 @@ mca_api_send(McaApi *api, const McaApiCall *call, McaResponseFunc done, gpointer
 {
     McaApiRequest *request = request_new(api, REQUEST_TIMEOUT_S, done, data);
 
-    curl_easy_setopt(request->easy, CURLOPT_CUSTOMREQUEST, call->method);
-    if (call->body != NULL)
-        set_body(request, call->body, call->content_type);
-    return start(request, call->path);
+    request->method = g_strdup(call->method);
+    request->path = g_strdup(call->path);
+    if (api->kubelet != NULL && is_for_kubelet(call))
+        request->identity = api->kubelet;
+    if (call->body != NULL) {
+        g_autofree char *header = g_strconcat(
+            "Content-Type: ", call->content_type != NULL ? call->content_type : "application/json", NULL);
+        request->headers = curl_slist_append(request->headers, header);
+        request->body = mca_json_dump(call->body, JSON_COMPACT);
+    }
+    return start(request);
 }
 
 typedef struct {
@@ -326,7 +428,8 @@ mca_api_watch(McaApi *api, const char *path, McaEventFunc event, McaResponseFunc
 
     McaApiRequest *request = request_new(api, duration_s + REQUEST_TIMEOUT_S, done, data);
     request->event = event;
-    return start(request, full_path);
+    request->path = g_steal_pointer(&full_path);
+    return start(request);
 }
 
 McaApi *
@@ -337,9 +440,15 @@ mca_api_new(const char *kubeconfig, GError **error)
         return NULL;
 
     McaApi *api = g_new0(McaApi, 1);
-    api->kubeconfig = g_strdup(kubeconfig);
+    api->identity = mca_kube_identity_new(kubeconfig, on_renewed, api);
     api->transfers = mca_transfers_new(on_transfer_ended);
     return api;
+}
+
+void
+mca_api_set_kubelet_kubeconfig(McaApi *api, const char *kubeconfig)
+{
+    api->kubelet = mca_kube_identity_new(kubeconfig, on_renewed, api);
 }
 
 void
@@ -348,6 +457,8 @@ mca_api_free(McaApi *api)
     if (api == NULL)
         return;
     mca_transfers_free(api->transfers);
-    g_free(api->kubeconfig);
+    g_clear_pointer(&api->shared, mca_connection_unref);
+    mca_kube_identity_free(api->identity);
+    mca_kube_identity_free(api->kubelet);
     g_free(api);
 }

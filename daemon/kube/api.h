@@ -48,6 +48,8 @@ typedef gboolean (*McaEventFunc)(const json_t *event, gpointer data);
 
 /* Fails if @kubeconfig is of no use as it is now. */
 McaApi *mca_api_new(const char *kubeconfig, GError **error);
+/* From now on, writes to Nodes and Events are made as the user of @kubeconfig, which need not exist yet. */
+void mca_api_set_kubelet_kubeconfig(McaApi *api, const char *kubeconfig);
 /* No request may be left. */
 void mca_api_free(McaApi *api);
 

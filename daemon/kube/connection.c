@@ -1,6 +1,7 @@
 #include "daemon/kube/connection.h"
 
 #include "common/error.h"
+#include "daemon/host/fd.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -10,40 +11,62 @@
 #define CONNECT_TIMEOUT_S 10L
 #define KEEPALIVE_IDLE_S 30L
 #define KEEPALIVE_INTERVAL_S 5L
-#define MAX_PEM_FILES 3
+/* Earlier ones have other HTTP/2 code, on which sharing was never tried. */
+#define FIRST_SHARING_LIBCURL CURL_VERSION_BITS(8, 1, 0)
+
+typedef struct {
+    GBytes *pem; /* or NULL */
+    int fd;
+} PemFile;
 
 struct McaConnection {
     char *server;
     struct curl_slist *route;
-    int pem_fds[MAX_PEM_FILES];
-    guint pem_count;
+    PemFile authority;
+    PemFile certificate;
+    PemFile key;
 };
 
 /* The libcurl of Enterprise Linux 9 takes a CA only as a file. This one is on no disk, since keys use it too.
  */
 static gboolean
-set_pem(McaConnection *connection, CURL *easy, CURLoption option, GBytes *pem, GError **error)
+open_pem(PemFile *file, GBytes *pem, GError **error)
 {
     if (pem == NULL)
         return TRUE;
 
-    int fd = memfd_create("pem", MFD_CLOEXEC);
-    if (fd < 0)
+    file->fd = memfd_create("pem", MFD_CLOEXEC);
+    if (file->fd < 0)
         return mca_fail_errno(error, "making room for a certificate");
-    connection->pem_fds[connection->pem_count++] = fd;
+    file->pem = g_bytes_ref(pem);
+    return mca_fd_write_all(file->fd, pem) || mca_fail_errno(error, "storing a certificate");
+}
 
-    gsize size;
-    const void *data = g_bytes_get_data(pem, &size);
-    if (write(fd, data, size) != (gssize)size)
-        return mca_fail_errno(error, "storing a certificate");
-
-    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
-    curl_easy_setopt(easy, option, path);
-    return TRUE;
+static void
+close_pem(PemFile *file)
+{
+    if (file->pem != NULL)
+        close(file->fd);
+    g_bytes_unref(file->pem);
 }
 
 static gboolean
-set_credentials(McaConnection *connection, CURL *easy, const McaKubeconfig *config, GError **error)
+holds(const PemFile *file, GBytes *pem)
+{
+    return file->pem == NULL || pem == NULL ? file->pem == pem : g_bytes_equal(file->pem, pem);
+}
+
+static void
+set_pem(CURL *easy, CURLoption option, const PemFile *file)
+{
+    if (file->pem == NULL)
+        return;
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file->fd);
+    curl_easy_setopt(easy, option, path);
+}
+
+static void
+set_credentials(const McaConnection *connection, CURL *easy, const McaKubeconfig *config)
 {
     if (config->token != NULL) {
         curl_easy_setopt(easy, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
@@ -63,27 +86,30 @@ set_credentials(McaConnection *connection, CURL *easy, const McaKubeconfig *conf
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
     curl_easy_setopt(easy, CURLOPT_CA_CACHE_TIMEOUT, 0L);
 #endif
-    return set_pem(connection, easy, CURLOPT_CAINFO, config->authority, error) &&
-           set_pem(connection, easy, CURLOPT_SSLCERT, config->certificate, error) &&
-           set_pem(connection, easy, CURLOPT_SSLKEY, config->key, error);
+    set_pem(easy, CURLOPT_CAINFO, &connection->authority);
+    set_pem(easy, CURLOPT_SSLCERT, &connection->certificate);
+    set_pem(easy, CURLOPT_SSLKEY, &connection->key);
+}
+
+static char *
+make_origin(const McaKubeconfig *config, const char *host)
+{
+    int port = g_uri_get_port(config->server) > 0 ? g_uri_get_port(config->server) : HTTPS_PORT;
+    return g_uri_join(G_URI_FLAGS_NONE, "https", NULL, host, port, "", NULL, NULL);
 }
 
 static void
-set_address(McaConnection *connection, CURL *easy, const McaKubeconfig *config, const char *path)
+set_address(const McaConnection *connection, CURL *easy, const McaKubeconfig *config, const char *path)
 {
     const char *host = g_uri_get_host(config->server);
-    int port = g_uri_get_port(config->server) > 0 ? g_uri_get_port(config->server) : HTTPS_PORT;
-    connection->server = g_uri_join(G_URI_FLAGS_NONE, "https", NULL, host, port, "", NULL, NULL);
 
     /* libcurl checks the certificate against the URL, so that gets the name, and the route the address. */
     if (config->tls_server_name != NULL) {
-        g_autofree char *route = g_strconcat("::", connection->server + strlen("https://"), NULL);
-        connection->route = curl_slist_append(NULL, route);
         curl_easy_setopt(easy, CURLOPT_CONNECT_TO, connection->route);
         host = config->tls_server_name;
     }
 
-    g_autofree char *origin = g_uri_join(G_URI_FLAGS_NONE, "https", NULL, host, port, "", NULL, NULL);
+    g_autofree char *origin = make_origin(config, host);
     g_autofree char *url = g_build_path("/", origin, g_uri_get_path(config->server), path, NULL);
     curl_easy_setopt(easy, CURLOPT_URL, url);
     curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
@@ -91,11 +117,14 @@ set_address(McaConnection *connection, CURL *easy, const McaKubeconfig *config, 
 }
 
 static void
-set_transport(CURL *easy)
+set_transport(CURL *easy, gboolean shared)
 {
-    /* Requests are rare. With a connection each, none inherits a dead one, or an old identity. */
-    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    /* A socket closes with its last transfer, so none inherits an idle one that has died, or an old identity.
+     */
     curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, 1L);
+    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION,
+                     (long)(shared ? CURL_HTTP_VERSION_2TLS : CURL_HTTP_VERSION_1_1));
+    curl_easy_setopt(easy, shared ? CURLOPT_PIPEWAIT : CURLOPT_FRESH_CONNECT, 1L);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
 
     /* The kernel finds out that a silent peer is gone, without waking us. */
@@ -108,26 +137,63 @@ set_transport(CURL *easy)
 #endif
 }
 
-McaConnection *
-mca_connection_new(CURL *easy, const McaKubeconfig *config, const char *path, GError **error)
+void
+mca_connection_apply(const McaConnection *connection, CURL *easy, const McaKubeconfig *config,
+                     const char *path, gboolean shared)
 {
-    g_autoptr(McaConnection) connection = g_new0(McaConnection, 1);
+    /* Only by the names of these files does libcurl tell one McaConnection's socket from another's. */
+    gboolean has_files = connection->authority.pem != NULL || connection->key.pem != NULL;
 
     set_address(connection, easy, config, path);
-    set_transport(easy);
-    return set_credentials(connection, easy, config, error) ? g_steal_pointer(&connection) : NULL;
+    set_transport(easy, shared && has_files &&
+                            curl_version_info(CURLVERSION_NOW)->version_num >= FIRST_SHARING_LIBCURL);
+    set_credentials(connection, easy, config);
+}
+
+McaConnection *
+mca_connection_new(const McaKubeconfig *config, GError **error)
+{
+    g_autoptr(McaConnection) connection = g_rc_box_new0(McaConnection);
+    connection->server = make_origin(config, g_uri_get_host(config->server));
+
+    g_autofree char *route = g_strconcat("::", connection->server + strlen("https://"), NULL);
+    connection->route = curl_slist_append(NULL, route);
+    if (!open_pem(&connection->authority, config->authority, error) ||
+        !open_pem(&connection->certificate, config->certificate, error) ||
+        !open_pem(&connection->key, config->key, error))
+        return NULL;
+    return g_steal_pointer(&connection);
+}
+
+gboolean
+mca_connection_suits(const McaConnection *connection, const McaKubeconfig *config)
+{
+    g_autofree char *server = make_origin(config, g_uri_get_host(config->server));
+    return g_str_equal(server, connection->server) && holds(&connection->authority, config->authority) &&
+           holds(&connection->certificate, config->certificate) && holds(&connection->key, config->key);
+}
+
+McaConnection *
+mca_connection_ref(McaConnection *connection)
+{
+    return g_rc_box_acquire(connection);
+}
+
+static void
+clear(gpointer data)
+{
+    McaConnection *connection = data;
+    close_pem(&connection->authority);
+    close_pem(&connection->certificate);
+    close_pem(&connection->key);
+    curl_slist_free_all(connection->route);
+    g_free(connection->server);
 }
 
 void
-mca_connection_free(McaConnection *connection)
+mca_connection_unref(McaConnection *connection)
 {
-    if (connection == NULL)
-        return;
-    for (guint i = 0; i < connection->pem_count; i++)
-        close(connection->pem_fds[i]);
-    curl_slist_free_all(connection->route);
-    g_free(connection->server);
-    g_free(connection);
+    g_rc_box_release_full(connection, clear);
 }
 
 const char *

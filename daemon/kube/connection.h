@@ -5,14 +5,22 @@
 
 #include <curl/curl.h>
 
-/* What libcurl refers to without copying. It must outlive the transfer. */
+/* What libcurl refers to without copying. Each transfer needs a reference for as long as it lasts. */
 typedef struct McaConnection McaConnection;
 
-/* Points @easy at @path, which is escaped already and may have a query. */
-McaConnection *mca_connection_new(CURL *easy, const McaKubeconfig *config, const char *path, GError **error);
-void mca_connection_free(McaConnection *connection);
+McaConnection *mca_connection_new(const McaKubeconfig *config, GError **error);
+McaConnection *mca_connection_ref(McaConnection *connection);
+void mca_connection_unref(McaConnection *connection);
+
+/* Whether @config has the server and the certificates that this was made from. */
+gboolean mca_connection_suits(const McaConnection *connection, const McaKubeconfig *config);
+
+/* Points @easy at @path, which is escaped already and may have a query. @config must suit. With @shared, the
+ * transfers of this McaConnection go over one socket where they can. */
+void mca_connection_apply(const McaConnection *connection, CURL *easy, const McaKubeconfig *config,
+                          const char *path, gboolean shared);
 
 /* "https://HOST:PORT", for messages. */
 const char *mca_connection_get_server(const McaConnection *connection);
 
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaConnection, mca_connection_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaConnection, mca_connection_unref)

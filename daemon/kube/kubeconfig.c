@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define EXEC_GROUP "client.authentication.k8s.io"
 #define MAX_FILE_MIB 4
 #define MAX_FILE_BYTES (MAX_FILE_MIB * MCA_MIB)
 
@@ -73,6 +74,13 @@ looks_like_credential(const char *text)
            g_str_has_prefix(text, "eyJ");
 }
 
+static char *
+locate(const Reader *reader, const char *name)
+{
+    g_autofree char *directory = g_path_get_dirname(reader->path);
+    return g_path_is_absolute(name) ? g_strdup(name) : g_build_filename(directory, name, NULL);
+}
+
 static GBytes *
 read_named_file(const Reader *reader, const json_t *object, const char *field, GError **error)
 {
@@ -80,9 +88,7 @@ read_named_file(const Reader *reader, const json_t *object, const char *field, G
     if (looks_like_credential(name))
         return mca_null(refuse(reader, object, field, error, "holds a credential; give the path of a file"));
 
-    g_autofree char *directory = g_path_get_dirname(reader->path);
-    g_autofree char *path =
-        g_path_is_absolute(name) ? g_strdup(name) : g_build_filename(directory, name, NULL);
+    g_autofree char *path = locate(reader, name);
     const char *problem = NULL;
     GBytes *bytes = read_file(path, &problem);
     if (bytes == NULL)
@@ -181,6 +187,15 @@ read_cluster(const Reader *reader, const json_t *cluster, McaKubeconfig *config,
     return TRUE;
 }
 
+gboolean
+mca_kubeconfig_is_token(const char *text)
+{
+    const char *end = text;
+    while (g_ascii_isgraph(*end))
+        end++;
+    return end != text && *end == '\0';
+}
+
 static gboolean
 read_token(const Reader *reader, const json_t *user, McaKubeconfig *config, GError **error)
 {
@@ -197,28 +212,112 @@ read_token(const Reader *reader, const json_t *user, McaKubeconfig *config, GErr
     } else {
         config->token = g_strdup(mca_json_get_string(user, "token"));
     }
-    if (config->token == NULL)
-        return TRUE;
-
-    /* It goes into a header, where a line break would begin another. */
-    const char *end = g_strstrip(config->token);
-    while (g_ascii_isgraph(*end))
-        end++;
-    if (end == config->token || *end != '\0')
+    if (config->token != NULL && !mca_kubeconfig_is_token(g_strstrip(config->token)))
         return refuse(reader, user, from_file ? "tokenFile" : "token", error,
                       "the token is not one word of ASCII; copy it again");
     return TRUE;
 }
 
 static gboolean
-read_user(const Reader *reader, const json_t *user, McaKubeconfig *config, GError **error)
+read_command(const Reader *reader, const json_t *exec, GStrv *argv, GError **error)
 {
-    static const char *const unsupported[] = {"exec", "auth-provider", "username", "password", "as"};
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    const char *command = mca_json_get_string(exec, "command");
+    json_t *args = mca_json_get(exec, "args");
+    size_t i;
+    json_t *arg;
+
+    if (command == NULL)
+        return refuse(reader, exec, "command", error, "is not set; name the plugin");
+    g_autofree char *path = strchr(command, '/') != NULL ? locate(reader, command) : g_strdup(command);
+    g_strv_builder_add(builder, path);
+
+    gboolean sound = args == NULL || json_is_array(args);
+    json_array_foreach (args, i, arg)
+        if ((sound = sound && json_is_string(arg)))
+            g_strv_builder_add(builder, json_string_value(arg));
+    *argv = g_strv_builder_end(builder);
+    return sound || refuse(reader, exec, "args", error, "is no list of strings; put each in quotes");
+}
+
+static json_t *
+describe_cluster(const json_t *cluster, const McaKubeconfig *config)
+{
+    gsize size = 0;
+    const guchar *pem = config->authority != NULL ? g_bytes_get_data(config->authority, &size) : NULL;
+    g_autofree char *authority = pem != NULL ? g_base64_encode(pem, size) : NULL;
+    json_t *own = NULL;
+    size_t i;
+    json_t *extension;
+
+    json_array_foreach (mca_json_get(cluster, "extensions"), i, extension)
+        if (g_strcmp0(mca_json_get_string(extension, "name"), EXEC_GROUP "/exec") == 0)
+            own = mca_json_get(extension, "extension");
+    return json_pack("{s:s, s:s*, s:b, s:s*, s:s*, s:O*}", "server", mca_json_get_string(cluster, "server"),
+                     "tls-server-name", config->tls_server_name, "insecure-skip-tls-verify", config->insecure,
+                     "certificate-authority-data", authority, "proxy-url", config->proxy, "config", own);
+}
+
+static gboolean
+read_environment(const Reader *reader, const json_t *exec, const json_t *cluster, McaKubeconfig *config,
+                 GError **error)
+{
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    json_t *variables = mca_json_get(exec, "env");
+    gboolean sound = variables == NULL || json_is_array(variables);
+    size_t i;
+    json_t *variable;
+
+    json_array_foreach (variables, i, variable) {
+        const char *name = mca_json_get_string(variable, "name");
+        const char *value = json_string_value(mca_json_get(variable, "value"));
+        sound = sound && name != NULL && strchr(name, '=') == NULL && value != NULL;
+        g_autofree char *entry = sound ? g_strconcat(name, "=", value, NULL) : NULL;
+        if (sound)
+            g_strv_builder_add(builder, entry);
+    }
+
+    json_t *described =
+        json_is_true(mca_json_get(exec, "provideClusterInfo")) ? describe_cluster(cluster, config) : NULL;
+    g_autoptr(json_t) info =
+        json_pack("{s:s, s:s, s:{s:b, s:o*}}", "apiVersion", config->exec->api_version, "kind",
+                  "ExecCredential", "spec", "interactive", FALSE, "cluster", described);
+    g_autoptr(GBytes) bytes = mca_json_dump(info, JSON_COMPACT);
+    g_autofree char *text = mca_text_from_bytes(bytes);
+    g_autofree char *entry = g_strconcat("KUBERNETES_EXEC_INFO=", text, NULL);
+    g_strv_builder_add(builder, entry);
+    config->exec->environment = g_strv_builder_end(builder);
+    return sound || refuse(reader, exec, "env", error, "write a list of name and value, both strings");
+}
+
+static gboolean
+read_exec(const Reader *reader, const json_t *exec, const json_t *cluster, McaKubeconfig *config,
+          GError **error)
+{
+    const char *version = mca_json_get_string(exec, "apiVersion");
+    if (g_strcmp0(version, EXEC_GROUP "/v1") != 0 && g_strcmp0(version, EXEC_GROUP "/v1beta1") != 0)
+        return refuse(reader, exec, "apiVersion", error, "write " EXEC_GROUP "/v1 or v1beta1");
+    if (g_strcmp0(mca_json_get_string(exec, "interactiveMode"), "Always") == 0)
+        return refuse(reader, exec, "interactiveMode", error,
+                      "a service has no terminal; use a plugin that needs none, and write Never");
+
+    config->exec = g_new0(McaExec, 1);
+    config->exec->api_version = g_strdup(version);
+    config->exec->install_hint = g_strdup(mca_json_get_string(exec, "installHint"));
+    return read_command(reader, exec, &config->exec->argv, error) &&
+           read_environment(reader, exec, cluster, config, error);
+}
+
+static gboolean
+read_user(const Reader *reader, const json_t *user, const json_t *cluster, McaKubeconfig *config,
+          GError **error)
+{
+    static const char *const unsupported[] = {"auth-provider", "username", "password", "as"};
 
     for (gsize i = 0; i < G_N_ELEMENTS(unsupported); i++)
         if (mca_json_get(user, unsupported[i]) != NULL)
             return refuse(reader, user, unsupported[i], error,
-                          "is not supported; use token, tokenFile or client-certificate");
+                          "is not supported; use token, tokenFile, client-certificate or exec");
 
     if (!read_token(reader, user, config, error) ||
         !read_pem(reader, user, "client-certificate", &config->certificate, error) ||
@@ -227,10 +326,13 @@ read_user(const Reader *reader, const json_t *user, McaKubeconfig *config, GErro
     if ((config->certificate == NULL) != (config->key == NULL))
         return refuse(reader, user, config->key == NULL ? "client-key" : "client-certificate", error,
                       "is not set; give both certificate and key");
-    if (config->token == NULL && config->certificate == NULL)
-        return refuse(reader, user, "user", error,
-                      "has no credentials; set token, tokenFile or client-certificate");
-    return TRUE;
+    /* As in kubectl, these win over a plugin. */
+    if (config->token != NULL || config->certificate != NULL)
+        return TRUE;
+    if (mca_json_get(user, "exec") != NULL)
+        return read_exec(reader, mca_json_get(user, "exec"), cluster, config, error);
+    return refuse(reader, user, "user", error,
+                  "has no credentials; set token, tokenFile, client-certificate or exec");
 }
 
 static json_t *
@@ -271,9 +373,19 @@ mca_kubeconfig_load(const char *path, GError **error)
     if (cluster == NULL || !read_cluster(&reader, cluster, config, error))
         return NULL;
     json_t *user = follow(&reader, context, "user", "user", error);
-    if (user == NULL || !read_user(&reader, user, config, error))
+    if (user == NULL || !read_user(&reader, user, cluster, config, error))
         return NULL;
     return g_steal_pointer(&config);
+}
+
+static void
+exec_free(McaExec *exec)
+{
+    g_strfreev(exec->argv);
+    g_strfreev(exec->environment);
+    g_free(exec->api_version);
+    g_free(exec->install_hint);
+    g_free(exec);
 }
 
 void
@@ -288,5 +400,6 @@ mca_kubeconfig_free(McaKubeconfig *config)
     g_free(config->token);
     g_bytes_unref(config->certificate);
     g_bytes_unref(config->key);
+    g_clear_pointer(&config->exec, exec_free);
     g_free(config);
 }

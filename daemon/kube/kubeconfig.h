@@ -3,6 +3,14 @@
 
 #include <glib.h>
 
+/* A program that prints credentials. */
+typedef struct {
+    GStrv argv;
+    GStrv environment; /* NAME=VALUE, with KUBERNETES_EXEC_INFO */
+    char *api_version;
+    char *install_hint; /* or NULL */
+} McaExec;
+
 typedef struct {
     GUri *server;          /* always https */
     char *tls_server_name; /* the name to expect in the server's certificate; NULL for its host */
@@ -12,10 +20,14 @@ typedef struct {
     char *token;         /* or NULL */
     GBytes *certificate; /* PEM; NULL, or set together with @key */
     GBytes *key;
+    McaExec *exec; /* set only if the kubeconfig itself has neither token nor certificate */
 } McaKubeconfig;
 
 /* Reads @path and the files that it names. Fails with MCA_ERROR_INVALID_SETTINGS, and quotes no secret. */
 McaKubeconfig *mca_kubeconfig_load(const char *path, GError **error);
 void mca_kubeconfig_free(McaKubeconfig *config);
+
+/* Whether @text can go into a header, where a line break would begin another. */
+gboolean mca_kubeconfig_is_token(const char *text);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaKubeconfig, mca_kubeconfig_free)

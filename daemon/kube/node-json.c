@@ -2,10 +2,16 @@
 
 #include "common/error.h"
 
+#include <string.h>
+
+#define PREFIX "machineconfiguration.openshift.io/"
+#define CONTROLLER_MANAGER "machine-config-controller"
+
 static char *
 annotation_name(McaNodeKey key)
 {
-    return g_strconcat("machineconfiguration.openshift.io/", mca_node_key_name(key), NULL);
+    const char *name = mca_node_key_name(key);
+    return g_strconcat(strchr(name, '/') != NULL ? "" : PREFIX, name, NULL);
 }
 
 static GHashTable *
@@ -21,6 +27,35 @@ read_labels(const json_t *object)
     return labels;
 }
 
+/* Who last set @field of what @parent leads to in managedFields; NULL if that is not known. */
+static const char *
+find_manager(const json_t *object, const char *parent, const char *field)
+{
+    size_t i;
+    json_t *entry;
+
+    json_array_foreach (mca_json_get(object, "metadata.managedFields"), i, entry)
+        if (json_object_get(mca_json_get(entry, parent), field) != NULL)
+            return mca_json_get_string(entry, "manager");
+    return NULL;
+}
+
+/* The controller is whoever answers our requests, but an admin may have answered one by hand. In doubt the
+ * cordon is the controller's, since the other mistake would never give the node back. */
+static gboolean
+is_cordoned_by_others(const json_t *object)
+{
+    const char *cordoner = find_manager(object, "fieldsV1.f:spec", "f:unschedulable");
+    const char *answerer =
+        find_manager(object, "fieldsV1.f:metadata.f:annotations", "f:" PREFIX "lastAppliedDrain");
+
+    if (cordoner == NULL || g_str_equal(cordoner, CONTROLLER_MANAGER))
+        return FALSE;
+    if (answerer == NULL || g_str_equal(answerer, PACKAGE_NAME))
+        return g_str_has_prefix(cordoner, "kubectl") || g_str_equal(cordoner, "oc");
+    return !g_str_equal(cordoner, answerer);
+}
+
 McaNode *
 mca_node_from_json(const json_t *object, GError **error)
 {
@@ -34,6 +69,7 @@ mca_node_from_json(const json_t *object, GError **error)
     node->uid = g_strdup(mca_json_get_string(object, "metadata.uid"));
     node->labels = read_labels(object);
     node->cordoned = json_is_true(mca_json_get(object, "spec.unschedulable"));
+    node->cordoned_by_others = node->cordoned && is_cordoned_by_others(object);
 
     json_t *annotations = mca_json_get(object, "metadata.annotations");
     for (McaNodeKey key = 0; key < MCA_NODE_KEY_COUNT; key++) {

@@ -163,7 +163,9 @@ reports_equal(const McaNodeReport *a, const McaNodeReport *b)
 {
     return g_strcmp0(a->state, b->state) == 0 && g_strcmp0(a->reason, b->reason) == 0 &&
            g_strcmp0(a->config, b->config) == 0 && g_strcmp0(a->image, b->image) == 0 &&
-           g_strcmp0(a->drain_for, b->drain_for) == 0 && a->rebooting == b->rebooting;
+           g_strcmp0(a->drain_for, b->drain_for) == 0 && a->rebooting == b->rebooting &&
+           g_strcmp0(a->finalize_error, b->finalize_error) == 0 &&
+           g_strcmp0(a->side_problem, b->side_problem) == 0;
 }
 
 static const char *
@@ -191,6 +193,8 @@ mca_reporter_set(McaReporter *reporter, const McaNodeReport *report)
         .image = keep(reporter->strings, report->image),
         .drain_for = keep(reporter->strings, report->drain_for),
         .rebooting = report->rebooting,
+        .finalize_error = keep(reporter->strings, report->finalize_error),
+        .side_problem = keep(reporter->strings, report->side_problem),
     };
     mca_reporter_wake(reporter);
 }

@@ -34,6 +34,7 @@ users:
 """
 SERVER = "server: https://127.0.0.1:1"
 TOKEN = f"token: {SECRET}"
+EXEC_V1 = "apiVersion: client.authentication.k8s.io/v1"
 # Longer than the first step of the agent's own back-off.
 RETRY_AFTER_SECONDS = 2
 
@@ -57,7 +58,11 @@ def refusal(agent, kubeconfig):
     (SERVER, SERVER + "\n      certificate-authority: absent.crt", ":9: certificate-authority: "),
     (SERVER, SERVER + "\n      certificate-authority-data: abcd", ":9: certificate-authority-data: is not"),
     (SERVER, SERVER + "\n      insecure-skip-tls-verify: 'no'", ":9: insecure-skip-tls-verify: write true"),
-    (TOKEN, "exec: {command: login}", ":12: exec: is not supported"),
+    (TOKEN, "exec: {command: login}", ":12: apiVersion: write client.authentication.k8s.io/v1"),
+    (TOKEN, f"exec: {{{EXEC_V1}}}", ":12: command: is not set"),
+    (TOKEN, f"exec: {{args: [1], {EXEC_V1}, command: a}}", ":12: args: is no list of strings"),
+    (TOKEN, f"exec: {{env: [{SECRET}], {EXEC_V1}, command: a}}", ":12: env: write a list"),
+    (TOKEN, f"exec: {{interactiveMode: Always, {EXEC_V1}}}", ":12: interactiveMode: a service has no"),
     (TOKEN, "auth-provider: {name: oidc}", ":12: auth-provider: is not supported"),
     (TOKEN, f'token: "{SECRET}\\nsecond line"', ":12: token: the token is not one word"),
     (TOKEN, "token: 12345", ":12: token: is a whole number"),

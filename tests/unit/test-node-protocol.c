@@ -4,7 +4,7 @@
 
 typedef struct {
     const char *name;
-    const char *node; /* words: KEY=VALUE, or "cordoned" */
+    const char *node; /* words: KEY=VALUE, "cordoned", or "by-others" */
     McaNodeReport report;
     const char *expected; /* words: KEY=VALUE, -KEY for a deletion, "drained", "reported" */
 } Case;
@@ -12,6 +12,7 @@ typedef struct {
 #define ON_A "currentConfig=a desiredConfig=a state=Done "
 #define TO_B "currentConfig=a desiredConfig=b state=Working "
 #define PAIR(request, answer) "desiredDrain=" request " lastAppliedDrain=" answer " "
+#define MARK "mcagent/keep-cordon=true "
 #define BLANKS "reason= post-config-action="
 
 /* clang-format off */
@@ -77,6 +78,30 @@ static const Case cases[] = {
      DONE("b"), "state=Done currentConfig=b"},
     {"done/leaves-an-admins-cordon", ON_A PAIR("uncordon-z", "uncordon-z") "cordoned", DONE("a"), "reported"},
     {"done/with-nothing-applied-is-silent", TO_B, DONE(NULL), "reported"},
+
+    {"cordon/is-marked-with-the-request", TO_B "cordoned", DRAIN_FOR_B, MARK "desiredDrain=drain-b"},
+    {"cordon/is-marked-during-the-drain", TO_B "desiredDrain=drain-b cordoned by-others", DRAIN_FOR_B,
+     "mcagent/keep-cordon=true"},
+    {"cordon/is-no-drain", TO_B PAIR("drain-b", "uncordon-a") MARK "cordoned", DRAIN_FOR_B, "reported"},
+    {"cordon/outlasts-the-update", TO_B PAIR("drain-b", "drain-b") MARK "cordoned " BLANKS, DONE("b"),
+     PAIR("uncordon-b", "uncordon-b") "state=Done currentConfig=b"},
+    {"cordon/outlasts-a-withdrawal", TO_B PAIR("drain-b", "uncordon-a") MARK "cordoned",
+     {"Working", .config = "a"}, "desiredDrain=uncordon-a"},
+    {"cordon/outlasts-a-late-answer", ON_A PAIR("uncordon-a", "drain-b") MARK "cordoned", DONE("a"),
+     "lastAppliedDrain=uncordon-a"},
+    {"cordon/overtakes-an-uncordon", ON_A PAIR("uncordon-a", "drain-b") "cordoned by-others", DONE("a"),
+     MARK "lastAppliedDrain=uncordon-a"},
+    {"cordon/takes-its-mark-along", ON_A MARK, DONE("a"), "-mcagent/keep-cordon"},
+
+    {"finalize/is-told", TO_B, {"Working", .finalize_error = "x"}, "ostree-finalize-staged-failure=x"},
+    {"finalize/is-blanked", ON_A "ostree-finalize-staged-failure=x", DONE("a"),
+     "ostree-finalize-staged-failure="},
+
+    {"side-problem/lets-the-update-end", TO_B PAIR("uncordon-b", "uncordon-b") BLANKS,
+     {"Done", .config = "b", .side_problem = "x"}, "state=Degraded currentConfig=b reason=x"},
+    {"side-problem/is-told-once", "currentConfig=a state=Degraded reason=x",
+     {"Done", .config = "a", .side_problem = "x"}, "reported"},
+    {"side-problem/yields-to-an-update", TO_B, {"Working", .side_problem = "x"}, "reported"},
 };
 /* clang-format on */
 
@@ -87,6 +112,7 @@ parse_node(const char *text)
     g_auto(GStrv) words = g_strsplit(text, " ", -1);
 
     node->cordoned = g_strv_contains((const char *const *)words, "cordoned");
+    node->cordoned_by_others = g_strv_contains((const char *const *)words, "by-others");
     for (McaNodeKey key = 0; key < MCA_NODE_KEY_COUNT; key++) {
         g_autofree char *prefix = g_strconcat(mca_node_key_name(key), "=", NULL);
         for (char **word = words; *word != NULL; word++)
