@@ -38,6 +38,7 @@ action_free(gpointer data)
     McaAction *action = data;
     g_free(action->service);
     g_free(action->cause);
+    g_free(action->rule);
     g_free(action);
 }
 
@@ -47,12 +48,21 @@ mca_actions_new(void)
     return g_ptr_array_new_with_free_func(action_free);
 }
 
-void
+McaAction *
 mca_actions_add(GPtrArray *actions, McaActionType type, const char *service, const char *cause)
 {
     McaAction *action = g_new(McaAction, 1);
     *action = (McaAction){type, g_strdup(service), g_strdup(cause)};
     g_ptr_array_add(actions, action);
+    return action;
+}
+
+gboolean
+mca_action_equal(gconstpointer a, gconstpointer b)
+{
+    const McaAction *first = a;
+    const McaAction *second = b;
+    return first->type == second->type && g_strcmp0(first->service, second->service) == 0;
 }
 
 gboolean

@@ -22,6 +22,11 @@ typedef enum {
     MCA_VERB_REMOVE,
 } McaVerb;
 
+/* Restarting these takes more than a job for systemd. */
+#define MCA_AGENT_UNIT "mcagent.service"
+#define MCA_CA_TRUST_UNIT "coreos-update-ca-trust.service"
+#define MCA_CA_TRUST_PROGRAM "/usr/bin/update-ca-trust" /* which stands in for that unit */
+
 /* In the order in which they happen. */
 typedef enum {
     MCA_ACTION_DRAIN,
@@ -45,8 +50,10 @@ typedef struct {
 
 typedef struct {
     McaActionType type;
-    char *service; /* to reload or restart, or NULL */
-    char *cause;   /* the first change that asks for it, such as "file /etc/motd" */
+    char *service;       /* to reload or restart, or NULL */
+    char *cause;         /* the first change that asks for it, such as "file /etc/motd" */
+    char *rule;          /* of the policy, such as "files /etc/motd"; NULL if none covers that change */
+    gboolean by_default; /* no admin chose it */
 } McaAction;
 
 /* Arrays that own their elements. */
@@ -55,8 +62,11 @@ McaChange *mca_changes_add(GPtrArray *changes, McaKind kind, McaVerb verb, const
                            const char *detail);
 
 GPtrArray *mca_actions_new(void);
-void mca_actions_add(GPtrArray *actions, McaActionType type, const char *service, const char *cause);
+McaAction *mca_actions_add(GPtrArray *actions, McaActionType type, const char *service, const char *cause);
 gboolean mca_actions_have(const GPtrArray *actions, McaActionType type);
+
+/* Whether two McaActions do the same, for whatever cause. */
+gboolean mca_action_equal(gconstpointer a, gconstpointer b);
 
 /* The index of @name in @names, or -1. */
 int mca_names_find(const char *const *names, const char *name);

@@ -33,6 +33,10 @@
 #define MCA_MAX_PATH_DEPTH 32
 #define MCA_MAX_ALL_PATHS_BYTES (2 * MCA_MIB) /* the paths and link targets of all entries */
 
+/* A node disruption policy. */
+#define MCA_MAX_RULES 200 /* for files; as many for units */
+#define MCA_MAX_RULE_ACTIONS 10
+
 /* One plan. */
 #define MCA_MAX_CLAIMS 30000           /* paths, with the parents and links that the entries imply */
 #define MCA_MAX_USUAL_PATH_BYTES 160   /* of longer ones, there may be fewer in proportion */

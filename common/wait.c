@@ -2,7 +2,7 @@
 
 #include "common/change.h"
 
-static const char *const reason_names[] = {"none", "pause", "window", "inhibitor", "slot", NULL};
+static const char *const reason_names[] = {"none", "policy", "pause", "window", "inhibitor", "slot", NULL};
 
 void
 mca_wait_encode(const McaWait *wait, json_t *object)

@@ -6,6 +6,7 @@
 /* In the order in which they are looked at. */
 typedef enum {
     MCA_WAIT_NONE,
+    MCA_WAIT_POLICY,
     MCA_WAIT_PAUSE,
     MCA_WAIT_WINDOW,
     MCA_WAIT_INHIBITOR,

@@ -82,6 +82,8 @@ mca_announcer_free(McaAnnouncer *announcer)
 void
 mca_announcer_tell(McaAnnouncer *announcer, const McaState *before, const McaState *state, gboolean last)
 {
+    if (state->storage_differences != NULL && g_str_equal(mca_state_get_name(state), "Done"))
+        mca_announcer_set_storage_differences(announcer, state->storage_differences);
     if (!announcer->once)
         log_news(before, state);
     if (announcer->cluster != NULL)

@@ -52,6 +52,12 @@ awaits_drain(const Service *service)
 }
 
 static gboolean
+awaits_policy(const Service *service)
+{
+    return service->state->wait.reason == MCA_WAIT_POLICY && mca_findings_ok(service->state->findings);
+}
+
+static gboolean
 on_timer(gpointer data)
 {
     Service *service = data;
@@ -278,7 +284,7 @@ advance(Service *service)
 {
     if (service->worker != NULL)
         return;
-    if (service->once && service->answered && !awaits_drain(service)) {
+    if (service->once && service->answered && !awaits_drain(service) && !awaits_policy(service)) {
         end_when_reported(service);
         return;
     }

@@ -35,7 +35,8 @@ write_order(const McaOrder *order, GError **error)
         head, json_pack("{s:b, s:s?}", "needsSlot", order->needs_slot, "slotFor", order->slot_for));
     if (target != NULL)
         json_object_set_new(head, "target",
-                            json_pack("{s:s?, s:s?}", "name", target->name, "image", target->image));
+                            json_pack("{s:s?, s:s?, s:O*}", "name", target->name, "image", target->image,
+                                      "policy", target->policy));
     if (target != NULL && target->error != NULL) {
         g_autofree char *message = g_utf8_make_valid(target->error->message, -1);
         json_object_set_new(
@@ -182,7 +183,8 @@ make_request(const McaSource *source, const json_t *head, GBytes *manifest)
             : NULL;
     return mca_source_read_cluster_target(
         source, &(McaClusterTarget){(char *)mca_json_get_string(head, "target.name"),
-                                    (char *)mca_json_get_string(head, "target.image"), manifest, error});
+                                    (char *)mca_json_get_string(head, "target.image"), manifest, error,
+                                    mca_json_get(head, "target.policy")});
 }
 
 int

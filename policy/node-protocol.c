@@ -163,9 +163,17 @@ ask_to_drain(McaNodeStep *step, const McaNode *node, const McaNodeReport *report
 }
 
 static char *
-cut_reason(const char *reason)
+format_reason(const McaNode *node, const McaNodeReport *report)
 {
-    char *text = g_utf8_make_valid(reason != NULL ? reason : "", -1);
+    const char *old = report->config != NULL ? report->config : mca_node_get(node, MCA_NODE_CURRENT_CONFIG);
+    const char *new = mca_node_get(node, MCA_NODE_DESIRED_CONFIG);
+    const char *reason = report->reason != NULL ? report->reason : "";
+
+    /* Admins search for upstream's words. */
+    g_autofree char *whole = g_str_equal(report->state, "Unreconcilable") && old != NULL && new != NULL
+                                 ? g_strdup_printf("can't reconcile config %s with %s: %s", old, new, reason)
+                                 : g_strdup(reason);
+    char *text = g_utf8_make_valid(whole, -1);
     if (g_utf8_strlen(text, -1) > MCA_MAX_REASON_CHARACTERS)
         *g_utf8_offset_to_pointer(text, MCA_MAX_REASON_CHARACTERS) = '\0';
     return text;
@@ -175,7 +183,7 @@ static void
 edit_state(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
 {
     if (strcmp(report->state, "Working") != 0) {
-        g_autofree char *reason = cut_reason(report->reason);
+        g_autofree char *reason = format_reason(node, report);
         edit(step, node, MCA_NODE_STATE, report->state);
         edit(step, node, MCA_NODE_REASON, reason);
     } else if (!says(node, MCA_NODE_STATE, "Degraded") && !says(node, MCA_NODE_STATE, "Unreconcilable")) {

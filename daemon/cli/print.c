@@ -89,6 +89,18 @@ print_identity(const char *label, const McaIdentity *identity)
 }
 
 static void
+print_action(const McaAction *action)
+{
+    g_autofree char *what = g_strjoin(" ", mca_action_names[action->type], action->service, NULL);
+
+    if (action->rule == NULL)
+        print_line("  %s, because of %s (no rule; the default)", what, action->cause);
+    else
+        print_line("  %s, because of %s (%srule: %s)", what, action->cause,
+                   action->by_default ? "default " : "", action->rule);
+}
+
+static void
 print_changes(const McaState *state, GHashTable *diffs)
 {
     static const char marks[] = {[MCA_VERB_ADD] = '+', [MCA_VERB_CHANGE] = '~', [MCA_VERB_REMOVE] = '-'};
@@ -105,9 +117,7 @@ print_changes(const McaState *state, GHashTable *diffs)
 
     printf("\nDisruption:%s\n", state->actions->len == 0 ? " none" : "");
     MCA_FOREACH (const McaAction, action, state->actions)
-        print_line("  %s%s%s, because of %s", mca_action_names[action->type],
-                   action->service != NULL ? " " : "", action->service != NULL ? action->service : "",
-                   action->cause);
+        print_action(action);
 }
 
 static const char *

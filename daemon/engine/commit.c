@@ -83,7 +83,7 @@ write_to_deployment(McaPass *pass, GError **error)
     before->kargs = g_strdupv(pass->state->previous_kargs);
 
     McaFacts facts = mca_host_get_facts(host, disk, &(McaDeployment){.spec = before});
-    facts.new_deployment = TRUE;
+    facts.new_deployment = facts.past_commit = TRUE;
     g_autoptr(McaPlan) plan = mca_plan_new(target, &facts);
     if (!mca_findings_ok(plan->findings)) {
         g_propagate_error(error, g_error_copy(plan->findings->problems->pdata[0]));
@@ -208,7 +208,10 @@ mca_phase_activate(McaPass *pass)
                                                                          : mca_pass_reboot(pass);
 
     state->activated = TRUE;
-    if (pass->host->root == NULL && !mca_systemd_run_actions(state->actions, &error))
+    if (!mca_pass_run_actions(pass, &error))
         return mca_pass_go_back(pass, error, MCA_HOLD_TARGET);
-    return mca_pass_enter(pass, MCA_PHASE_VERIFY);
+
+    /* If the agent is about to restart, it is the new one that has to prove itself. */
+    return mca_pass_enter(pass, MCA_PHASE_VERIFY) &&
+           (pass->host->root != NULL || !mca_systemd_restarts_caller(state->actions));
 }

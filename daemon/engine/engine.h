@@ -77,6 +77,9 @@ void mca_engine_options_clear(McaEngineOptions *options);
 McaRequest *mca_request_new(void);
 /* @config may be NULL or faulty. */
 void mca_request_take_config(McaRequest *request, McaConfig *config, const char *layered_image);
+/* Both are for a request that has its config. The second takes the policy that the last pass had. */
+void mca_request_set_policy(McaRequest *request, McaNodePolicy *policy);
+void mca_request_recall_policy(McaRequest *request, McaHost *host);
 void mca_request_free(McaRequest *request);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaRequest, mca_request_free)

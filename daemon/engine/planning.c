@@ -7,6 +7,7 @@
 #include "daemon/host/boot.h"
 #include "daemon/host/force.h"
 #include "daemon/host/state-dir.h"
+#include "policy/irreconcilable.h"
 #include "policy/live-image.h"
 #include "policy/next-tree.h"
 
@@ -123,6 +124,9 @@ mca_planning_plan_first(McaHost *host, const McaOsStatus *os, McaTarget *target,
                         McaState *state)
 {
     McaPlan *plan = mca_planning_plan(host, os, state->live_deployment, target, state);
+
+    g_clear_pointer(&state->storage_differences, g_ptr_array_unref);
+    state->storage_differences = mca_irreconcilable_list(target->config, &host->disk->tree);
     if (os == NULL || (!look_up_tags && target->way_back == NULL) ||
         mca_findings_have(plan->findings, MCA_ERROR_INVALID_IMAGE_REFERENCE))
         return plan;
@@ -148,7 +152,9 @@ try_live(McaHost *host, const McaDeployment *booted, const McaTarget *target, co
     if (plan == NULL)
         return NULL;
     mca_survival_check(host, plan, FALSE);
-    if (!mca_findings_ok(plan->findings) || mca_actions_have(plan->actions, MCA_ACTION_REBOOT))
+    /* The policy that is awaited may spare the reboot. */
+    if (!mca_findings_ok(plan->findings) ||
+        (mca_actions_have(plan->actions, MCA_ACTION_REBOOT) && !plan->awaits_policy))
         return NULL;
 
     g_autoptr(GPtrArray) changes = mca_changes_new();

@@ -291,6 +291,14 @@ mca_phase_wait(McaPass *pass)
     McaState *state = pass->state;
     McaEngineOptions options = pass->options;
 
+    /* This mostly takes a moment, so a drain that has begun goes on. */
+    if (pass->plan->awaits_policy) {
+        state->wait = (McaWait){MCA_WAIT_POLICY};
+        mca_string_set(&state->waiting_for, "the cluster's node disruption policy");
+        mca_pass_enter(pass, MCA_PHASE_WAIT);
+        return FALSE;
+    }
+
     /* Putting a file right is no rollout. */
     if (pass->plan->is_current && !mca_actions_have(state->actions, MCA_ACTION_DRAIN) &&
         !mca_actions_have(state->actions, MCA_ACTION_REBOOT))

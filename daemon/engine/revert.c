@@ -3,7 +3,6 @@
 #include "daemon/engine/pass.h"
 #include "daemon/host/journal.h"
 #include "daemon/host/state-dir.h"
-#include "daemon/host/systemd.h"
 
 void
 mca_pass_hold(McaPass *pass, const char *key, const char *os_key, const char *reason)
@@ -114,7 +113,7 @@ mca_phase_revert(McaPass *pass)
     if (repeat &&
         (mca_actions_have(state->actions, MCA_ACTION_REBOOT) || pass->options.occasion == MCA_OCCASION_BOOT))
         return mca_pass_reboot(pass);
-    if (repeat && pass->host->root == NULL && !mca_systemd_run_actions(state->actions, &error))
+    if (repeat && !mca_pass_run_actions(pass, &error))
         mca_findings_add_error(state->findings, error);
 
     /* Under --root the default deployment is the booted one, and it may just have changed. */

@@ -79,6 +79,7 @@ mca_request_new_rollback(McaHost *host, const McaState *state)
 
     mca_request_take_config(request, config, previous->identity.layered_image);
     request->target->way_back = describe_os(previous);
+    mca_request_recall_policy(request, host);
     mca_tags_recall(state, request->target);
     return request;
 }

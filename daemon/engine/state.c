@@ -2,6 +2,7 @@
 
 #include "common/collections.h"
 #include "common/image-ref.h"
+#include "policy/report/side-work.h"
 
 #define FORMAT_VERSION 1
 #define MAX_STORED_CHANGES 200
@@ -92,6 +93,7 @@ mca_state_free(McaState *state)
     g_strfreev(state->excused);
     g_free(state->waiting_for);
     g_free(state->pull.image);
+    g_clear_pointer(&state->storage_differences, g_ptr_array_unref);
     g_hash_table_unref(state->tags);
     g_strfreev(state->previous_kargs);
     for (gsize i = 0; i < G_N_ELEMENTS(strings); i++)
@@ -171,6 +173,19 @@ encode_tags(GHashTable *tags)
     return object;
 }
 
+static json_t *
+encode_differences(const GPtrArray *differences)
+{
+    if (differences == NULL)
+        return json_null();
+
+    json_t *list = json_array();
+    MCA_FOREACH (const McaStorageDifference, each, differences)
+        json_array_append_new(list,
+                              json_pack("{s:s, s:s}", "fieldPath", each->field_path, "diff", each->diff));
+    return list;
+}
+
 json_t *
 mca_state_to_report(const McaState *state, guint max_changes)
 {
@@ -191,8 +206,9 @@ mca_state_to_report(const McaState *state, guint max_changes)
             json_array_append_new(disruption, json_string(mca_action_names[type]));
     MCA_FOREACH (const McaAction, action, state->actions)
         json_array_append_new(actions,
-                              json_pack("{s:s, s:s?, s:o}", "type", mca_action_names[action->type], "service",
-                                        action->service, "cause", encode_text(action->cause)));
+                              json_pack("{s:s, s:s?, s:o, s:o, s:b}", "type", mca_action_names[action->type],
+                                        "service", action->service, "cause", encode_text(action->cause),
+                                        "rule", encode_text(action->rule), "default", action->by_default));
     MCA_FOREACH (const GError, problem, state->findings->problems)
         json_array_append_new(
             problems, json_pack("{s:s, s:s}", "code", mca_error_name(problem), "message", problem->message));
@@ -209,6 +225,7 @@ mca_state_to_report(const McaState *state, guint max_changes)
     json_object_set_new(report, "tags", encode_tags(state->tags));
     json_object_set_new(report, "waitingFor", encode_text(state->waiting_for));
     mca_wait_encode(&state->wait, report);
+    json_object_set_new(report, "irreconcilableChanges", encode_differences(state->storage_differences));
     return report;
 }
 
@@ -232,6 +249,7 @@ mca_state_serialize(const McaState *state)
                         "healthDeadline", (json_int_t)state->health_deadline_us, "leaving",
                         encode_milestone(state->leaving), "skipDrain", state->skip_drain, "chores",
                         (int)state->chores));
+    json_object_set_new(json, "actionTries", json_integer(state->action_tries));
     json_object_set_new(json, "totals", mca_totals_to_json(&state->totals));
     for (gsize i = 0; i < G_N_ELEMENTS(strings); i++)
         json_object_set_new(json, strings[i].key,
@@ -261,6 +279,20 @@ decode_milestone(const json_t *json)
     milestone->extensions_digest = g_strdup(mca_json_get_string(json, "extensionsDigest"));
     milestone->deployment = g_strdup(mca_json_get_string(json, "deployment"));
     return milestone;
+}
+
+static GPtrArray *
+decode_differences(const json_t *list)
+{
+    GPtrArray *differences = json_is_array(list) ? mca_storage_differences_new() : NULL;
+    size_t i;
+    json_t *item;
+
+    json_array_foreach (list, i, item)
+        if (mca_json_get_string(item, "fieldPath") != NULL && mca_json_get_string(item, "diff") != NULL)
+            mca_storage_differences_add(differences, mca_json_get_string(item, "fieldPath"),
+                                        mca_json_get_string(item, "diff"));
+    return differences;
 }
 
 static void
@@ -296,8 +328,12 @@ decode_lists(McaState *state, const json_t *json)
         int type = mca_names_find(mca_action_names, mca_json_get_string(item, "type"));
         const char *service = mca_json_get_string(item, "service");
         if (type >= 0 && mca_json_get_string(item, "cause") != NULL &&
-            (service != NULL) == (type == MCA_ACTION_RELOAD || type == MCA_ACTION_RESTART))
-            mca_actions_add(state->actions, type, service, mca_json_get_string(item, "cause"));
+            (service != NULL) == (type == MCA_ACTION_RELOAD || type == MCA_ACTION_RESTART)) {
+            McaAction *action =
+                mca_actions_add(state->actions, type, service, mca_json_get_string(item, "cause"));
+            action->rule = g_strdup(mca_json_get_string(item, "rule"));
+            action->by_default = !json_is_false(json_object_get(item, "default"));
+        }
     }
     json_array_foreach (json_object_get(json, "problems"), i, item)
         if (mca_json_get_string(item, "message") != NULL)
@@ -342,6 +378,8 @@ mca_state_parse(GBytes *bytes, GError **error)
     decode_lists(state, json);
     decode_images(state, json);
     decode_trial(state, json);
+    state->action_tries = json_integer_value(json_object_get(json, "actionTries"));
+    state->storage_differences = decode_differences(json_object_get(json, "irreconcilableChanges"));
     state->totals = mca_totals_from_json(json_object_get(json, "totals"));
     state->wait = mca_wait_decode(json);
     state->reboots = json_integer_value(json_object_get(json, "reboots"));

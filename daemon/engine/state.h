@@ -48,6 +48,7 @@ typedef struct {
     GPtrArray *changes; /* McaChange, of the update under way */
     GPtrArray *actions; /* McaAction, likewise */
     McaPull pull;
+    GPtrArray *storage_differences; /* McaStorageDifference, of the target; NULL if unknown */
     McaWait wait;
     GHashTable *tags; /* each of the target's images that is named by a tag, to its digest */
 
@@ -57,6 +58,7 @@ typedef struct {
     gboolean drain;     /* the node is to be drained, or to stay so */
     char *boot_id;      /* of the boot in which the commit, or the way back, began */
     gboolean activated; /* the new files were in use, so going back takes the actions again */
+    guint action_tries; /* passes that began with the actions and did not come to their end */
     /* Of the pass that returned this, and never stored as true. */
     gboolean going_down; /* it has asked for a reboot */
     gboolean recovered;  /* it was loaded from the spare copy */

@@ -3,11 +3,14 @@
 #include "common/collections.h"
 #include "common/error.h"
 #include "daemon/host/bus.h"
+#include "daemon/os/rpm-ostree/child.h"
 
 #include <signal.h>
 #include <systemd/sd-daemon.h>
+#include <systemd/sd-login.h>
 
 #define LOGIND "org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager"
+#define UNITS_PATH "/org/freedesktop/systemd1/unit"
 #define JOB_TIMEOUT_US (10 * G_TIME_SPAN_MINUTE)
 #define SIGNAL_REBOOT (SIGRTMIN + 5) /* from systemd(1) */
 
@@ -75,7 +78,7 @@ check_state(sd_bus *bus, const char *unit, const char *property, const char *wan
     g_autofree char *path = NULL;
     g_autofree char *value = NULL;
 
-    int result = sd_bus_path_encode("/org/freedesktop/systemd1/unit", unit, &path);
+    int result = sd_bus_path_encode(UNITS_PATH, unit, &path);
     if (result >= 0)
         result = sd_bus_get_property_string(bus, "org.freedesktop.systemd1", path,
                                             "org.freedesktop.systemd1.Unit", property, &cause, &value);
@@ -84,38 +87,114 @@ check_state(sd_bus *bus, const char *unit, const char *property, const char *wan
 }
 
 static gboolean
+reload_manager(sd_bus *bus, GError **error)
+{
+    g_auto(sd_bus_error) cause = SD_BUS_ERROR_NULL;
+    int result = sd_bus_call_method(bus, MCA_BUS_MANAGER, "Reload", &cause, NULL, NULL);
+    return result >= 0 || mca_bus_fail(error, result, &cause);
+}
+
+/* A rule that forgets DaemonReload must not have a unit run as it was defined before the update. */
+static gboolean
+reload_manager_for(sd_bus *bus, const char *unit, GError **error)
+{
+    g_autofree char *path = NULL;
+    int stale = FALSE;
+
+    if (sd_bus_path_encode(UNITS_PATH, unit, &path) >= 0)
+        (void)sd_bus_get_property_trivial(bus, MCA_BUS_SYSTEMD, path, MCA_BUS_SYSTEMD ".Unit",
+                                          "NeedDaemonReload", NULL, 'b', &stale);
+    return !stale || reload_manager(bus, error);
+}
+
+static gboolean
+restarts_caller(const McaAction *action)
+{
+    g_autofree char *own = NULL;
+    return action->type == MCA_ACTION_RESTART && g_str_equal(action->service, MCA_AGENT_UNIT) &&
+           sd_pid_get_unit(0, &own) >= 0 && g_str_equal(own, MCA_AGENT_UNIT);
+}
+
+/* The service lets its worker finish before it stops, so each would wait for the other. */
+static gboolean
+queue_restart(sd_bus *bus, const char *unit, GError **error)
+{
+    g_auto(sd_bus_error) cause = SD_BUS_ERROR_NULL;
+    int result = sd_bus_call_method(bus, MCA_BUS_MANAGER, "RestartUnit", &cause, NULL, "ss", unit, "replace");
+    return result >= 0 || mca_bus_fail(error, result, &cause);
+}
+
+static gboolean
+update_ca_trust(sd_bus *bus, gboolean has_unit, GError **error)
+{
+    g_autoptr(GError) failure = NULL;
+    if (has_unit && run_job(bus, "RestartUnit", MCA_CA_TRUST_UNIT, &failure))
+        return TRUE;
+    if (!g_file_test(MCA_CA_TRUST_PROGRAM, G_FILE_TEST_IS_EXECUTABLE))
+        return failure == NULL || mca_fail(error, MCA_ERROR_HOST, "%s", failure->message);
+
+    g_message(MCA_CA_TRUST_UNIT " %s, so " MCA_CA_TRUST_PROGRAM " is run",
+              has_unit ? "has failed" : "is missing");
+    g_autoptr(GBytes) output = mca_child_run((const char *const[]){MCA_CA_TRUST_PROGRAM, NULL},
+                                             (const char *const[]){NULL}, JOB_TIMEOUT_US / 1000, error);
+    return output != NULL || mca_prefix_error(error, "running " MCA_CA_TRUST_PROGRAM " in its place");
+}
+
+static gboolean
 run_action(sd_bus *bus, const McaAction *action, GError **error)
 {
-    if (action->type == MCA_ACTION_DAEMON_RELOAD) {
-        g_auto(sd_bus_error) cause = SD_BUS_ERROR_NULL;
-        int result = sd_bus_call_method(bus, MCA_BUS_MANAGER, "Reload", &cause, NULL, NULL);
-        return result >= 0 || mca_bus_fail(error, result, &cause);
-    }
+    if (action->type == MCA_ACTION_DAEMON_RELOAD)
+        return reload_manager(bus, error);
 
     /* A restart also starts: the unit that updates the CA trust runs once and is then inactive. */
     gboolean reload = action->type == MCA_ACTION_RELOAD;
     gboolean applies;
-    if (!check_state(bus, action->service, reload ? "ActiveState" : "LoadState", reload ? "active" : "loaded",
+    if (!reload_manager_for(bus, action->service, error) ||
+        !check_state(bus, action->service, reload ? "ActiveState" : "LoadState", reload ? "active" : "loaded",
                      &applies, error))
         return FALSE;
+    if (!reload && g_str_equal(action->service, MCA_CA_TRUST_UNIT))
+        return update_ca_trust(bus, applies, error);
+    if (restarts_caller(action))
+        return queue_restart(bus, action->service, error);
     return !applies || run_job(bus, reload ? "ReloadUnit" : "RestartUnit", action->service, error);
+}
+
+static gboolean
+carry_out(const McaAction *action, GError **error)
+{
+    if (action->type == MCA_ACTION_DRAIN || action->type == MCA_ACTION_REBOOT || sd_booted() <= 0)
+        return TRUE;
+
+    g_autoptr(sd_bus) bus = mca_bus_open_system(error);
+    if (bus != NULL && run_action(bus, action, error))
+        return TRUE;
+    mca_prefix_error(error, "%s of %s, for %s", mca_action_names[action->type],
+                     action->service != NULL ? action->service : "systemd", action->cause);
+    return mca_classify_error(error, MCA_ERROR_SERVICE_ACTION_FAILED);
 }
 
 gboolean
 mca_systemd_run_actions(const GPtrArray *actions, GError **error)
 {
-    g_autoptr(sd_bus) bus = NULL;
+    const McaAction *last = NULL;
 
     MCA_FOREACH (const McaAction, action, actions) {
-        if (action->type == MCA_ACTION_DRAIN || action->type == MCA_ACTION_REBOOT || sd_booted() <= 0)
-            continue;
-        if ((bus == NULL && (bus = mca_bus_open_system(error)) == NULL) || !run_action(bus, action, error)) {
-            mca_prefix_error(error, "%s of %s, for %s", mca_action_names[action->type],
-                             action->service != NULL ? action->service : "systemd", action->cause);
-            return mca_classify_error(error, MCA_ERROR_SERVICE_ACTION_FAILED);
-        }
+        if (restarts_caller(action))
+            last = action;
+        else if (!carry_out(action, error))
+            return FALSE;
     }
-    return TRUE;
+    return last == NULL || carry_out(last, error);
+}
+
+gboolean
+mca_systemd_restarts_caller(const GPtrArray *actions)
+{
+    MCA_FOREACH (const McaAction, action, actions)
+        if (restarts_caller(action))
+            return TRUE;
+    return FALSE;
 }
 
 gboolean
@@ -130,7 +209,7 @@ gboolean
 mca_systemd_reload(GError **error)
 {
     g_autoptr(sd_bus) bus = mca_bus_open_system(error);
-    return bus != NULL && run_action(bus, &(McaAction){.type = MCA_ACTION_DAEMON_RELOAD}, error);
+    return bus != NULL && reload_manager(bus, error);
 }
 
 gboolean

@@ -4,8 +4,12 @@
 #include "common/change.h"
 
 /* Carries out the reloads and restarts among @actions (McaAction), in order, and waits for each.
- * A service that is not there, or not running, is left alone. */
+ * A service that is not there, or not running, is left alone. A restart of the caller's own service comes
+ * last, and is only asked for. */
 gboolean mca_systemd_run_actions(const GPtrArray *actions, GError **error);
+
+/* Whether @actions have such a restart. */
+gboolean mca_systemd_restarts_caller(const GPtrArray *actions);
 
 /* Starts @unit and waits for it. */
 gboolean mca_systemd_start(const char *unit, GError **error);

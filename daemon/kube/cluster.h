@@ -2,6 +2,7 @@
  * Runs on the default main context and never blocks it. Failed requests are repeated with a back-off. */
 #pragma once
 
+#include "common/json.h"
 #include "policy/node-protocol.h"
 
 typedef struct McaCluster McaCluster;
@@ -11,6 +12,7 @@ typedef struct {
     char *image;      /* desiredImage, or NULL */
     GBytes *manifest; /* the rendered MachineConfig, as JSON; NULL if @error is set */
     GError *error;    /* MCA_ERROR_CONFIG_NOT_FOUND or MCA_ERROR_CLUSTER_UNAVAILABLE; the fetch is repeated */
+    json_t *policy;   /* as mca_policy_watch_get() gives it, or NULL */
 } McaClusterTarget;
 
 /* All that the agent has to say. Each report replaces the one before. */

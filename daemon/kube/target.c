@@ -2,6 +2,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "daemon/kube/policy-watch.h"
 #include "daemon/kube/retry.h"
 
 #define MACHINE_CONFIGS "/apis/machineconfiguration.openshift.io/v1/machineconfigs/"
@@ -16,6 +17,8 @@ struct McaTargetFetch {
     McaClusterTarget target; /* its error is that of @retry */
     McaApiRequest *request;
     McaRetry retry;
+    /* One for each target, so that no update goes by a policy from before the Node asked for it. */
+    McaPolicyWatch *policy;
 };
 
 static GError *
@@ -51,7 +54,18 @@ on_fetched(const McaResponse *response, gpointer data)
             return;
     }
     fetch->target.error = fetch->retry.error;
-    fetch->changed(fetch->data);
+    if (mca_target_fetch_get(fetch) != NULL)
+        fetch->changed(fetch->data);
+}
+
+static void
+on_policy_changed(gpointer data)
+{
+    McaTargetFetch *fetch = data;
+
+    fetch->target.policy = mca_policy_watch_get(fetch->policy);
+    if (mca_target_fetch_get(fetch) != NULL)
+        fetch->changed(fetch->data);
 }
 
 static void
@@ -77,6 +91,7 @@ mca_target_fetch_new(McaApi *api, const char *name, const char *image, McaTarget
         .retry = {"fetching the desired config", attempt, fetch},
     };
     attempt(fetch);
+    fetch->policy = mca_policy_watch_new(api, on_policy_changed, fetch);
     return fetch;
 }
 
@@ -87,6 +102,7 @@ mca_target_fetch_free(McaTargetFetch *fetch)
         return;
     g_clear_pointer(&fetch->request, mca_api_request_cancel);
     mca_retry_clear(&fetch->retry);
+    mca_policy_watch_free(fetch->policy);
     g_free(fetch->target.name);
     g_free(fetch->target.image);
     g_bytes_unref(fetch->target.manifest);
@@ -109,5 +125,6 @@ mca_target_fetch_wake(McaTargetFetch *fetch)
 const McaClusterTarget *
 mca_target_fetch_get(const McaTargetFetch *fetch)
 {
-    return fetch->target.manifest != NULL || fetch->target.error != NULL ? &fetch->target : NULL;
+    const McaClusterTarget *target = &fetch->target;
+    return (target->manifest != NULL || target->error != NULL) && target->policy != NULL ? target : NULL;
 }

@@ -1,4 +1,5 @@
-/* Fetches the rendered MachineConfig that the Node names, until it has it. */
+/* Fetches the rendered MachineConfig that the Node names, until it has it, and follows the policy that says
+ * what the way there costs. */
 #pragma once
 
 #include "daemon/kube/api.h"

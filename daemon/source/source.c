@@ -5,6 +5,7 @@
 #include "common/paths.h"
 #include "daemon/kube/streams.h"
 #include "daemon/source/discovery.h"
+#include "daemon/source/policy.h"
 #include "daemon/source/scan.h"
 #include "policy/installed.h"
 #include "policy/render/render.h"
@@ -134,6 +135,7 @@ mca_source_read_manifests(const McaSource *source, gboolean may_be_empty)
         mca_render_uses_streams(manifests) ? mca_discovery_run(discovery, request->findings) : NULL;
     mca_request_take_config(request,
                             mca_render(manifests, catalog, source->settings->pool, request->findings), NULL);
+    mca_request_read_policy(request, manifests);
     return request;
 }
 
@@ -240,6 +242,7 @@ mca_source_read_cluster_target(const McaSource *source, const McaClusterTarget *
                           "the cluster has no MachineConfig %s, so the host's own copy is used",
                           target->name);
         mca_request_take_config(request, kept, target->image);
+        mca_request_read_cluster_policy(request, target->policy);
         return request;
     }
     if (target->error != NULL) {
@@ -250,6 +253,7 @@ mca_source_read_cluster_target(const McaSource *source, const McaClusterTarget *
     g_autofree char *file = g_strconcat("MachineConfig ", target->name, NULL);
     mca_request_take_config(request, mca_config_parse(target->manifest, file, request->findings),
                             target->image);
+    mca_request_read_cluster_policy(request, target->policy);
     return request;
 }
 

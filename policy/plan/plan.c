@@ -12,7 +12,7 @@ McaTarget *
 mca_target_new(McaConfig *config, const char *layered_image)
 {
     McaTarget *target = g_new(McaTarget, 1);
-    *target = (McaTarget){config, g_strdup(layered_image)};
+    *target = (McaTarget){config, g_strdup(layered_image), .policy = mca_node_policy_new()};
     return target;
 }
 
@@ -24,6 +24,7 @@ mca_target_free(McaTarget *target)
     g_clear_pointer(&target->way_back, mca_os_spec_free);
     g_free(target->image_digest);
     g_free(target->extensions_digest);
+    mca_node_policy_unref(target->policy);
     g_free(target);
 }
 
@@ -151,6 +152,7 @@ mca_plan_new(const McaTarget *target, const McaFacts *facts)
     plan->changes = mca_changes_new();
     plan->actions = mca_actions_new();
     plan->steps = mca_steps_new();
+    plan->policy = mca_node_policy_ref(target->policy);
     plan->result = mca_overlay_new(facts->tree);
 
     g_autoptr(GHashTable) claims = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, claim_free);
@@ -170,6 +172,7 @@ mca_plan_free(McaPlan *plan)
     mca_steps_free(plan->steps);
     g_clear_pointer(&plan->os, mca_os_spec_free);
     mca_tree_free(plan->result);
+    mca_node_policy_unref(plan->policy);
     g_free(plan->boot_cause);
     g_free(plan->current_name);
     g_free(plan->current_image);

@@ -7,6 +7,7 @@
 #include "common/machine-config.h"
 #include "common/steps.h"
 #include "common/tree.h"
+#include "policy/node-policy.h"
 
 /* What a host should become. */
 typedef struct {
@@ -14,7 +15,8 @@ typedef struct {
     char *layered_image; /* stands in for the config's image, extensions and kernel; or NULL */
     char *image_digest;  /* for each image that is named by a tag, where that leads; or NULL */
     char *extensions_digest;
-    McaOsSpec *way_back; /* for a rollback, the OS that the host then had; or NULL */
+    McaOsSpec *way_back;   /* for a rollback, the OS that the host then had; or NULL */
+    McaNodePolicy *policy; /* the price of the way there, and so no part of what tells targets apart */
 } McaTarget;
 
 /* Whether a path can be written. */
@@ -30,6 +32,7 @@ typedef struct {
     gpointer measure_data;
     gboolean image_based;    /* only /etc and /var can be written, and /usr/etc has the defaults */
     gboolean new_deployment; /* @tree is the host as its next deployment has it */
+    gboolean past_commit;    /* the target was accepted, under whatever policy there was then */
     guint32 root_uid;        /* who stands in for root: not 0 when an ordinary user works on a tree */
     guint32 root_gid;
     McaChoice fips;          /* the running kernel's mode, if known */
@@ -47,11 +50,13 @@ typedef struct {
     GPtrArray *actions;    /* McaAction, each once and in order */
     char *boot_cause;      /* what takes a reboot although no change does; or NULL */
     McaSteps *steps;
-    McaOsSpec *os;       /* what a new deployment would be made of; NULL with no OS back end */
-    McaTree *result;     /* the facts' tree as the steps leave it; valid while that tree is */
-    char *current_name;  /* what the host's records name, or NULL */
-    char *current_image; /* the layered image there, or NULL */
-    gboolean is_current; /* the target is what was applied last, so any change is drift */
+    McaOsSpec *os;          /* what a new deployment would be made of; NULL with no OS back end */
+    McaTree *result;        /* the facts' tree as the steps leave it; valid while that tree is */
+    char *current_name;     /* what the host's records name, or NULL */
+    char *current_image;    /* the layered image there, or NULL */
+    gboolean is_current;    /* the target is what was applied last, so any change is drift */
+    McaNodePolicy *policy;  /* the target's */
+    gboolean awaits_policy; /* the actions are not to be taken until its doubt is gone */
 } McaPlan;
 
 McaPlan *mca_plan_new(const McaTarget *target, const McaFacts *facts);
@@ -64,7 +69,7 @@ gboolean mca_plan_changes_image(const McaPlan *plan);
 /* Whether there is nothing to do, not even for the agent's own records. */
 gboolean mca_plan_is_empty(const McaPlan *plan);
 
-/* Takes @config. */
+/* Takes @config. The policy is the default one. */
 McaTarget *mca_target_new(McaConfig *config, const char *layered_image);
 void mca_target_free(McaTarget *target);
 /* The OS image that @target boots, or NULL for whichever is booted. */

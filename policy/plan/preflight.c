@@ -2,47 +2,11 @@
 #include "common/collections.h"
 #include "common/limits.h"
 #include "common/paths.h"
+#include "policy/irreconcilable.h"
 #include "policy/plan/draft.h"
 
 #define BLOCK_BYTES (4 * MCA_KIB)
 #define SPARE_BYTES MCA_MIB /* left over on each file system, for directories that grow and for the state */
-
-static void
-check_fips(McaDraft *draft)
-{
-    const McaConfig *config = draft->target->config;
-    gboolean host = draft->current != NULL ? draft->current->fips : config->fips;
-    if (draft->facts->fips != MCA_CHOICE_UNSET)
-        host = draft->facts->fips == MCA_CHOICE_YES;
-
-    if (config->fips != host)
-        mca_findings_refuse(draft->findings, MCA_ERROR_IRRECONCILABLE_CHANGE,
-                            "%s: spec.fips is %s, but the host was installed with FIPS %s; set it back, or "
-                            "install the host again",
-                            config->where, config->fips ? "true" : "false", host ? "on" : "off");
-}
-
-/* Without a current config there is no telling whether Ignition applied these, so they only warn. */
-static void
-check_install_only(McaDraft *draft)
-{
-    const McaConfig *config = draft->target->config;
-    g_autoptr(GPtrArray) parts = mca_table_sorted_keys(config->install_only);
-
-    MCA_FOREACH (const char, part, parts) {
-        if (draft->current == NULL)
-            mca_findings_warn(draft->findings, "%s: only Ignition applies %s, at install; it is ignored here",
-                              config->where, part);
-        else if (g_strcmp0(g_hash_table_lookup(config->install_only, part),
-                           g_hash_table_lookup(draft->current->install_only, part)) != 0)
-            mca_findings_refuse(draft->findings, MCA_ERROR_IRRECONCILABLE_CHANGE,
-                                "%s: only Ignition applies %s, at install, and it differs from %s; %s",
-                                config->where, part, draft->current->name,
-                                g_str_equal(part, "config.kernelArguments")
-                                    ? "use spec.kernelArguments"
-                                    : "set it back, or install the host again");
-    }
-}
 
 static guint64
 weigh(const McaInode *inode)
@@ -139,7 +103,7 @@ check_room(McaDraft *draft)
 void
 mca_draft_preflight(McaDraft *draft)
 {
-    check_fips(draft);
-    check_install_only(draft);
+    if (!draft->facts->past_commit)
+        mca_irreconcilable_check(draft->target, draft->current, draft->facts, draft->findings);
     check_room(draft);
 }

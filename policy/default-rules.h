@@ -1,0 +1,16 @@
+/* The rules of a node disruption policy, and those that it starts with. */
+#pragma once
+
+#include "policy/node-policy.h"
+
+#define MCA_REGISTRIES_CONF "/etc/containers/registries.conf"
+#define MCA_CRIO_UNIT "crio.service"
+
+/* With no actions. */
+McaRule *mca_rule_new(McaRuleKind kind, const char *subject);
+void mca_rule_free(McaRule *rule);
+
+/* An array that owns them. */
+GPtrArray *mca_default_rules_new(void);
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaRule, mca_rule_free)
