@@ -119,3 +119,20 @@ mca_contents_decode(const char *source, const char *compression, const char *has
         return NULL;
     return g_steal_pointer(&contents);
 }
+
+char *
+mca_contents_pack(GBytes *contents)
+{
+    g_autoptr(GZlibCompressor) zlib = g_zlib_compressor_new(G_ZLIB_COMPRESSOR_FORMAT_GZIP, -1);
+    g_autoptr(GOutputStream) memory = g_memory_output_stream_new_resizable();
+    g_autoptr(GOutputStream) stream = g_converter_output_stream_new(memory, G_CONVERTER(zlib));
+
+    /* Neither can fail in memory. */
+    g_output_stream_write_all(stream, g_bytes_get_data(contents, NULL), g_bytes_get_size(contents), NULL,
+                              NULL, NULL);
+    g_output_stream_close(stream, NULL, NULL);
+
+    g_autoptr(GBytes) packed = g_memory_output_stream_steal_as_bytes(G_MEMORY_OUTPUT_STREAM(memory));
+    g_autofree char *text = g_base64_encode(g_bytes_get_data(packed, NULL), g_bytes_get_size(packed));
+    return g_strconcat("data:;base64,", text, NULL);
+}

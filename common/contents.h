@@ -7,3 +7,6 @@
  * from *@budget, after a failure too, and fails beyond that or MCA_MAX_FILE_BYTES. */
 GBytes *mca_contents_decode(const char *source, const char *compression, const char *hash, gsize *budget,
                             GError **error);
+
+/* A data URL of @contents, for use with the compression gzip. The same bytes give the same URL. */
+char *mca_contents_pack(GBytes *contents);

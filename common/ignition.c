@@ -1,5 +1,7 @@
 #include "common/ignition.h"
 
+#include "common/collections.h"
+#include "common/ignition-rules.h"
 #include "common/ignition-v2.h"
 
 #define V2 22
@@ -279,10 +281,16 @@ parse_version(const char *text)
     return 0;
 }
 
+static json_t *
+get_version(json_t *config)
+{
+    return get_in_any_case(get_in_any_case(config, "ignition"), "version");
+}
+
 json_t *
 mca_ignition_raise(json_t *config, const char *path, const McaReading *reading)
 {
-    json_t *stated = get_in_any_case(get_in_any_case(config, "ignition"), "version");
+    json_t *stated = get_version(config);
     guint version = parse_version(json_string_value(stated));
     if (version == 0)
         return mca_null(mca_reading_refuse(
@@ -298,4 +306,38 @@ mca_ignition_raise(json_t *config, const char *path, const McaReading *reading)
         mca_ignition_translate_v2(raised, reading);
     json_object_set_new(json_object_get(raised, "ignition"), "version", json_string(MCA_IGNITION_VERSION));
     return raised;
+}
+
+void
+mca_ignition_check(json_t *config, json_t *raised, const char *path, const McaReading *reading)
+{
+    guint version = parse_version(json_string_value(get_version(config)));
+    mca_ignition_check_rules(raised, version != V2 ? version : MCA_IGNITION_SCHEMA_VERSION, path, reading);
+}
+
+/* A field that @version lacks gives a warning, and a value a problem. */
+static McaFindings *
+try_version(json_t *raised, guint version)
+{
+    const McaReading reading = {NULL, mca_findings_new()};
+    g_autoptr(json_t) filtered = mca_schema_filter(top_level, version, raised, "spec.config", &reading);
+    mca_ignition_check_rules(filtered, version, "spec.config", &reading);
+    return reading.findings;
+}
+
+gboolean
+mca_ignition_lower(json_t *raised, const char *where, McaFindings *findings)
+{
+    g_autoptr(McaFindings) newest = try_version(raised, MCA_IGNITION_SCHEMA_VERSION);
+    MCA_FOREACH (const GError, problem, newest->problems)
+        mca_findings_refuse(findings, problem->code, "%s: %s", where, problem->message);
+
+    guint version = MCA_IGNITION_SCHEMA_VERSION;
+    for (; version > 30; version--) {
+        g_autoptr(McaFindings) older = try_version(raised, version - 1);
+        if (!mca_findings_ok(older) || older->warnings->len > newest->warnings->len)
+            break;
+    }
+    json_object_set_new(json_object_get(raised, "ignition"), "version", json_sprintf("3.%u.0", version % 10));
+    return mca_findings_ok(newest);
 }

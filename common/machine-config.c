@@ -186,8 +186,8 @@ read_entries(McaConfig *config, json_t *ignition, McaTally *tally, const McaRead
 }
 
 /* A refusal may repeat one that is there already, so this config's problems are counted on their own. */
-McaConfig *
-mca_config_new(json_t *manifest, const McaReading *outer)
+static McaConfig *
+read_config(json_t *manifest, gboolean is_new, const McaReading *outer)
 {
     g_autoptr(McaFindings) findings = mca_findings_new();
     const McaReading *reading = &(McaReading){outer->places, findings};
@@ -215,8 +215,11 @@ mca_config_new(json_t *manifest, const McaReading *outer)
     config->extensions_image_where = mca_places_describe(
         reading->places, json_object_get(spec, "baseOSExtensionsContainerImage"), manifest);
 
-    json_t *ignition = json_object_get(spec, "config");
-    if (ignition != NULL && (ignition = mca_ignition_raise(ignition, "spec.config", reading)) != NULL)
+    json_t *given = json_object_get(spec, "config");
+    json_t *ignition = given != NULL ? mca_ignition_raise(given, "spec.config", reading) : NULL;
+    if (ignition != NULL && is_new)
+        mca_ignition_check(given, ignition, "spec.config", reading);
+    if (ignition != NULL)
         json_object_set_new(spec, "config", ignition);
     else
         json_object_del(spec, "config");
@@ -225,6 +228,12 @@ mca_config_new(json_t *manifest, const McaReading *outer)
     mca_findings_add_all(outer->findings, findings);
     config->faulty = !mca_findings_ok(findings);
     return g_steal_pointer(&config);
+}
+
+McaConfig *
+mca_config_new(json_t *manifest, const McaReading *outer)
+{
+    return read_config(manifest, TRUE, outer);
 }
 
 void
@@ -261,7 +270,7 @@ mca_config_parse(GBytes *bytes, const char *file, McaFindings *findings)
     /* The API server's bookkeeping differs between two reads of one config. */
     json_object_del(json_object_get(manifest, "metadata"), "managedFields");
     json_object_del(json_object_get(manifest, "metadata"), "resourceVersion");
-    return mca_config_new(manifest, &(McaReading){places, findings});
+    return read_config(manifest, FALSE, &(McaReading){places, findings});
 }
 
 static int

@@ -69,6 +69,8 @@ static const char summary[] =
 static void
 options_clear(Options *options)
 {
+    g_free(options->flags.format);
+    g_free(options->flags.output);
     g_strfreev(options->from);
     g_free(options->root);
     g_free(options->kubeconfig);
@@ -108,6 +110,8 @@ parse_options(Options *options, char **argv, GError **error)
         {"diff", 0, 0, G_OPTION_ARG_NONE, &flags->diff, "Show how text files change, except secrets"},
         {"json", 0, 0, G_OPTION_ARG_NONE, &flags->json, "Print one JSON object"},
         {"exit-code", 0, 0, G_OPTION_ARG_NONE, &flags->exit_code, "Exit with 3 if a dry run finds changes"},
+        {"format", 0, 0, G_OPTION_ARG_STRING, &flags->format, "What render gives (machineconfig)", "NAME"},
+        {"output", 0, 0, G_OPTION_ARG_FILENAME, &flags->output, "Where render writes, instead of printing", "PATH"},
         {"version", 0, 0, G_OPTION_ARG_NONE, &options->version, "Print the version"},
         {"step", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_STRING, &options->step},
         {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_STRING_ARRAY, &options->words, NULL, "[COMMAND]"},
@@ -137,6 +141,8 @@ find_contradiction(const Options *options, const Command *command)
         return "--apply goes with --once, and not with --dry-run";
     if (flags->no_drain && !rollback)
         return "--no-drain goes with rollback";
+    if ((flags->format != NULL || flags->output != NULL) && command->run != mca_command_render)
+        return "--format and --output go with render";
     if ((flags->diff || flags->exit_code) && !once && !flags->dry_run)
         return "--diff and --exit-code go with --once";
     if (flags->exit_code && flags->apply)

@@ -19,6 +19,8 @@ typedef struct {
     gboolean diff;
     gboolean json;
     gboolean exit_code;
+    char *format; /* of render, or NULL */
+    char *output; /* where render writes, or NULL */
 } McaFlags;
 
 typedef struct {

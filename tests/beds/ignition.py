@@ -32,11 +32,12 @@ def validate(config: Json | str) -> tuple[bool, str]:
 
 
 def run_stage(stage: str, root: Path, work: Path) -> None:
-    """With no network, and a /run of its own."""
+    """With no network, and a /run of its own. The tree is there, since keys are written as their user."""
+    script = 'mount -t tmpfs tmpfs /run && mkdir /run/sysroot && mount --rbind "$0" /run/sysroot && exec "$@"'
     done = subprocess.run(
-        ["unshare", "--net", "--mount", "sh", "-c", 'mount -t tmpfs tmpfs /run && exec "$@"', "-", PROGRAM,
-         "--platform=file", f"--stage={stage}", f"--root={root}", "--log-to-stdout",
-         f"--config-cache={work}/cache.json", f"--state-file={work}/state"],
+        ["unshare", "--net", "--mount", "sh", "-c", script, root, PROGRAM, "--platform=file",
+         f"--stage={stage}", "--root=/run/sysroot", "--log-to-stdout", f"--config-cache={work}/cache.json",
+         f"--state-file={work}/state"],
         env={"PATH": f"{work}:{os.environ['PATH']}", "IGNITION_CONFIG_FILE": str(work / "config.ign"),
              "IGNITION_SYSTEM_CONFIG_DIR": str(work / "absent")},
         capture_output=True, text=True, errors="replace")

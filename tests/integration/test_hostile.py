@@ -65,7 +65,7 @@ def test_name_forges_no_line_and_stays_in_the_root(agent, tree, tmp_path, case, 
 @pytest.mark.parametrize("case", ["path", "link-target", "user", "hash", "kernel-argument", "config"])
 def test_control_characters_are_refused(agent, case):
     source = source_of(agent, machine_config(**{"name": "a", **NAMES[case]("a\x1bb")}))
-    assert agent.plan(source, "--os-backend", "none", expect=1).codes == ["InvalidConfig"]
+    assert set(agent.plan(source, "--os-backend", "none", expect=1).codes) == {"InvalidConfig"}
 
 
 @pytest.mark.parametrize("text", ["{", json.dumps({"ignition": {"version": "3.4.0"}}), "kind: Other\n"])
