@@ -123,6 +123,18 @@ mca_cluster_is_synced(const McaCluster *cluster)
     return cluster->synced;
 }
 
+McaApi *
+mca_cluster_get_api(const McaCluster *cluster)
+{
+    return cluster->api;
+}
+
+const McaNode *
+mca_cluster_get_node(const McaCluster *cluster)
+{
+    return mca_node_watch_get(cluster->watch);
+}
+
 const GError *
 mca_cluster_get_error(const McaCluster *cluster)
 {

@@ -2,7 +2,7 @@
  * Runs on the default main context and never blocks it. Failed requests are repeated with a back-off. */
 #pragma once
 
-#include "common/json.h"
+#include "daemon/kube/api.h"
 #include "policy/node-protocol.h"
 
 typedef struct McaCluster McaCluster;
@@ -33,6 +33,12 @@ void mca_cluster_free(McaCluster *cluster);
 
 /* Whether the Node has been read, and the first fetch of the config that it names has ended. */
 gboolean mca_cluster_is_synced(const McaCluster *cluster);
+
+/* For other work with the cluster, which must end before @cluster is freed. */
+McaApi *mca_cluster_get_api(const McaCluster *cluster);
+
+/* NULL until it has been read. Valid until the main loop runs again. */
+const McaNode *mca_cluster_get_node(const McaCluster *cluster);
 
 /* Why the API server or the Node cannot be reached just now, or NULL. */
 const GError *mca_cluster_get_error(const McaCluster *cluster);
