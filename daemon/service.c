@@ -382,6 +382,7 @@ run_loop(Service *service)
     sd_notify(0, "READY=1");
     on_change(service);
     g_main_loop_run(service->loop);
+    mca_announcer_flush(service->announcer);
 
     g_clear_handle_id(&service->timer, g_source_remove);
     g_clear_handle_id(&service->tag_timer, g_source_remove);
