@@ -255,11 +255,12 @@ class Cluster:
         })
         return text
 
-    def agent_requests(self, name: str) -> list[str]:
+    def agent_requests(self, name: str,
+                       resources: tuple[str, ...] = ("nodes", "machineconfigs")) -> list[str]:
         """The verbs of all that agents have asked about the object `name`, writes of no effect included."""
         whole_lines = (self._directory / "audit.log").read_text().split("\n")[:-1]
-        events = map(json.loads, whole_lines)
-        return [event["verb"] for event in events if event.get("objectRef", {}).get("name") == name]
+        asked = ((event["verb"], event.get("objectRef", {})) for event in map(json.loads, whole_lines))
+        return [verb for verb, about in asked if about.get("name") == name and about["resource"] in resources]
 
 
 @dataclass(frozen=True)
