@@ -163,6 +163,15 @@ ask_to_drain(McaNodeStep *step, const McaNode *node, const McaNodeReport *report
 }
 
 static char *
+cut_reason(const char *reason)
+{
+    char *text = g_utf8_make_valid(reason != NULL ? reason : "", -1);
+    if (g_utf8_strlen(text, -1) > MCA_MAX_REASON_CHARACTERS)
+        *g_utf8_offset_to_pointer(text, MCA_MAX_REASON_CHARACTERS) = '\0';
+    return text;
+}
+
+static char *
 format_reason(const McaNode *node, const McaNodeReport *report)
 {
     const char *old = report->config != NULL ? report->config : mca_node_get(node, MCA_NODE_CURRENT_CONFIG);
@@ -173,10 +182,7 @@ format_reason(const McaNode *node, const McaNodeReport *report)
     g_autofree char *whole = g_str_equal(report->state, "Unreconcilable") && old != NULL && new != NULL
                                  ? g_strdup_printf("can't reconcile config %s with %s: %s", old, new, reason)
                                  : g_strdup(reason);
-    char *text = g_utf8_make_valid(whole, -1);
-    if (g_utf8_strlen(text, -1) > MCA_MAX_REASON_CHARACTERS)
-        *g_utf8_offset_to_pointer(text, MCA_MAX_REASON_CHARACTERS) = '\0';
-    return text;
+    return cut_reason(whole);
 }
 
 static void
