@@ -22,6 +22,8 @@ mca_node_key_name(McaNodeKey key)
         [MCA_NODE_POST_CONFIG_ACTION] = "post-config-action",
         [MCA_NODE_TOPOLOGY] = "controlPlaneTopology",
         [MCA_NODE_FINALIZE_FAILURE] = "ostree-finalize-staged-failure",
+        [MCA_NODE_SYNCED_VERSION] = "lastSyncedControllerConfigResourceVersion",
+        [MCA_NODE_OBSERVED_ROTATION] = "lastObservedServerCAAnnotation",
         [MCA_NODE_KEEP_CORDON] = "mcagent/keep-cordon",
     };
     return names[key];
@@ -262,6 +264,10 @@ edit_notes(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
 
     if (report->finalize_error != NULL || node->annotations[MCA_NODE_FINALIZE_FAILURE] != NULL)
         edit(step, node, MCA_NODE_FINALIZE_FAILURE, failure);
+    if (report->synced_version != NULL) {
+        edit(step, node, MCA_NODE_SYNCED_VERSION, report->synced_version);
+        edit(step, node, MCA_NODE_OBSERVED_ROTATION, report->rotation != NULL ? report->rotation : "");
+    }
     if (!node->cordoned)
         edit(step, node, MCA_NODE_KEEP_CORDON, NULL);
 }

@@ -17,6 +17,8 @@ typedef enum {
     MCA_NODE_POST_CONFIG_ACTION,
     MCA_NODE_TOPOLOGY,
     MCA_NODE_FINALIZE_FAILURE,
+    MCA_NODE_SYNCED_VERSION,
+    MCA_NODE_OBSERVED_ROTATION,
     MCA_NODE_KEEP_CORDON, /* the agent's own: the cordon is an admin's */
     MCA_NODE_KEY_COUNT,
 } McaNodeKey;
@@ -47,6 +49,8 @@ typedef struct {
     gboolean rebooting;
     const char *finalize_error; /* why ostree did not finalise the update's last try, or NULL */
     const char *side_problem;   /* one that holds no update up, but turns Done into Degraded; or NULL */
+    const char *synced_version; /* of the ControllerConfig whose certificates the host has, or NULL */
+    const char *rotation;       /* that one's service-ca-rotate, or NULL */
 } McaNodeReport;
 
 typedef struct {

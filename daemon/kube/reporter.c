@@ -1,5 +1,6 @@
 #include "daemon/kube/reporter.h"
 
+#include "common/collections.h"
 #include "common/error.h"
 #include "common/text.h"
 #include "daemon/kube/node-json.h"
@@ -17,6 +18,9 @@ struct McaReporter {
 
     McaNodeReport report; /* its state is NULL until there is one */
     GStringChunk *strings;
+    char *synced_version;
+    char *rotation;
+    char *side_problem;
 
     /* The watch may lag, so its word alone never shows that there is nothing to write, or that the node is
      * drained. It takes an answer to a request that was sent after the report was made. */
@@ -39,7 +43,12 @@ next_step(const McaReporter *reporter)
     const McaNode *node = mca_node_watch_get(reporter->watch);
     if (node == NULL || reporter->report.state == NULL)
         return NULL;
-    return mca_node_next_step(node, &reporter->report);
+
+    McaNodeReport report = reporter->report;
+    report.synced_version = reporter->synced_version;
+    report.rotation = reporter->rotation;
+    report.side_problem = reporter->side_problem;
+    return mca_node_next_step(node, &report);
 }
 
 static void
@@ -154,6 +163,9 @@ mca_reporter_free(McaReporter *reporter)
     mca_retry_clear(&reporter->retry);
     mca_node_step_free(reporter->request_step);
     g_clear_pointer(&reporter->strings, g_string_chunk_free);
+    g_free(reporter->synced_version);
+    g_free(reporter->rotation);
+    g_free(reporter->side_problem);
     g_free(reporter->path);
     g_free(reporter);
 }
@@ -164,8 +176,7 @@ reports_equal(const McaNodeReport *a, const McaNodeReport *b)
     return g_strcmp0(a->state, b->state) == 0 && g_strcmp0(a->reason, b->reason) == 0 &&
            g_strcmp0(a->config, b->config) == 0 && g_strcmp0(a->image, b->image) == 0 &&
            g_strcmp0(a->drain_for, b->drain_for) == 0 && a->rebooting == b->rebooting &&
-           g_strcmp0(a->finalize_error, b->finalize_error) == 0 &&
-           g_strcmp0(a->side_problem, b->side_problem) == 0;
+           g_strcmp0(a->finalize_error, b->finalize_error) == 0;
 }
 
 static const char *
@@ -194,8 +205,16 @@ mca_reporter_set(McaReporter *reporter, const McaNodeReport *report)
         .drain_for = keep(reporter->strings, report->drain_for),
         .rebooting = report->rebooting,
         .finalize_error = keep(reporter->strings, report->finalize_error),
-        .side_problem = keep(reporter->strings, report->side_problem),
     };
+    mca_reporter_wake(reporter);
+}
+
+void
+mca_reporter_set_certificates(McaReporter *reporter, const char *version, const char *rotation, const char *problem)
+{
+    mca_string_set(&reporter->synced_version, version);
+    mca_string_set(&reporter->rotation, rotation);
+    mca_string_set(&reporter->side_problem, problem);
     mca_reporter_wake(reporter);
 }
 

@@ -15,6 +15,9 @@ void mca_reporter_free(McaReporter *reporter);
 /* Copies @report. */
 void mca_reporter_set(McaReporter *reporter, const McaNodeReport *report);
 
+/* Sets the report's synced_version, rotation and side_problem, which mca_reporter_set() leaves alone. */
+void mca_reporter_set_certificates(McaReporter *reporter, const char *version, const char *rotation, const char *problem);
+
 /* To be called when the watch has news. */
 void mca_reporter_wake(McaReporter *reporter);
 
