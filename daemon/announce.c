@@ -75,6 +75,7 @@ annotate(McaCluster *cluster, const McaState *state, gboolean may_reboot)
         .config = state->current.config,
         .image = state->current.layered_image,
         .drain_for = state->drain ? state->desired.config : NULL,
+        .finalize_error = state->finalize_error,
         .rebooting = imminent && may_reboot && mca_actions_have(state->actions, MCA_ACTION_REBOOT),
     };
 

@@ -7,6 +7,7 @@
 #include "daemon/announce.h"
 #include "daemon/drift.h"
 #include "daemon/host/state-dir.h"
+#include "daemon/kube/certificate-sync.h"
 #include "daemon/worker.h"
 
 #include <glib-unix.h>
@@ -27,14 +28,15 @@ typedef struct {
     McaWatch *drift_watch;
     McaAnnouncer *announcer;
     McaAlarm *alarm;
-    McaCluster *cluster; /* or NULL */
-    McaWorker *worker;   /* or NULL */
-    McaState *state;     /* the latest, or NULL before the first */
-    gboolean due;        /* something has changed since the last pass began */
-    gboolean drifted;    /* the same for the managed files, which counts only between updates */
-    gboolean answered;   /* the last pass had a request */
-    gboolean costly;     /* the last pass got past its plan */
-    gboolean tags_due;   /* the next pass looks up the tags of images again */
+    McaCluster *cluster;              /* or NULL */
+    McaCertificateSync *certificates; /* or NULL */
+    McaWorker *worker;                /* or NULL */
+    McaState *state;                  /* the latest, or NULL before the first */
+    gboolean due;                     /* something has changed since the last pass began */
+    gboolean drifted;                 /* the same for the managed files, which counts only between updates */
+    gboolean answered;                /* the last pass had a request */
+    gboolean costly;                  /* the last pass got past its plan */
+    gboolean tags_due;                /* the next pass looks up the tags of images again */
     gboolean stopping;
     guint failures;
     guint timer; /* to the next try, or the end of the wait for a drain or a reboot */
@@ -193,6 +195,8 @@ on_state(McaState *state, gboolean last, gpointer data)
         /* The pass may have made another deployment the host's, where nothing was watching. */
         service->drifted = TRUE;
     }
+    if (service->costly)
+        mca_certificate_sync_check(service->certificates);
     plan_next_pass(service);
     mca_alarm_set(service->alarm, &service->state->wait);
     plan_tag_look_up(service);
@@ -341,6 +345,7 @@ on_reload(gpointer data)
 {
     Service *service = data;
     service->tags_due = TRUE;
+    mca_certificate_sync_check(service->certificates);
     on_change(service);
     return G_SOURCE_CONTINUE;
 }
@@ -410,8 +415,14 @@ mca_service_run(const McaSource *source, const char *const *arguments, gboolean 
         return NULL;
 
     g_autoptr(McaAnnouncer) announcer = mca_announcer_new(source, cluster, once);
+    g_autoptr(McaCertificateSync) certificates =
+        cluster != NULL && !once
+            ? mca_certificate_sync_new(mca_cluster_get_api(cluster), mca_cluster_get_reporter(cluster),
+                                       source->host->root)
+            : NULL;
     service.announcer = announcer;
     service.cluster = cluster;
+    service.certificates = certificates;
     service.watch = watch;
     service.drift_watch = drift_watch;
     service.alarm = alarm;

@@ -23,6 +23,7 @@ mca_settings_free(McaSettings *settings)
     g_strfreev(settings->health_units);
     g_free(settings->pool);
     g_free(settings->kubeconfig);
+    g_free(settings->kubelet_kubeconfig);
     g_free(settings->node_name);
     g_free(settings->metrics_address);
     g_free(settings->kubelet_health_url);
@@ -88,12 +89,24 @@ set_node_name(McaSettings *settings, const char *value, GError **error)
 }
 
 static gboolean
-set_kubeconfig(McaSettings *settings, const char *value, GError **error)
+set_path(char **field, const char *value, GError **error)
 {
     if (value[0] != '\0' && value[0] != '/')
         return mca_fail(error, MCA_ERROR_INVALID_SETTINGS, "%s is relative; start it with /", value);
-    mca_string_set(&settings->kubeconfig, value[0] != '\0' ? value : NULL);
+    mca_string_set(field, value[0] != '\0' ? value : NULL);
     return TRUE;
+}
+
+static gboolean
+set_kubeconfig(McaSettings *settings, const char *value, GError **error)
+{
+    return set_path(&settings->kubeconfig, value, error);
+}
+
+static gboolean
+set_kubelet_kubeconfig(McaSettings *settings, const char *value, GError **error)
+{
+    return set_path(&settings->kubelet_kubeconfig, value, error);
 }
 
 static gboolean
@@ -266,6 +279,7 @@ static const struct {
     {"from", set_from},
     {"pool", set_pool},
     {"kubeconfig", set_kubeconfig},
+    {"kubelet-kubeconfig", set_kubelet_kubeconfig},
     {"node-name", set_node_name},
     {"rollout", set_rollout},
     {"os-backend", set_backend},

@@ -9,8 +9,9 @@
 typedef struct {
     GStrv from; /* paths on the managed host */
     char *pool;
-    char *kubeconfig; /* a path on the managed host, or NULL */
-    char *node_name;  /* or NULL */
+    char *kubeconfig;         /* a path on the managed host, or NULL */
+    char *kubelet_kubeconfig; /* the same, for writes to the Node and Events */
+    char *node_name;          /* or NULL */
     McaBackend backend;
     gboolean reboot;
     McaWindows windows;

@@ -4,6 +4,7 @@
 #include "daemon/cli/cli.h"
 #include "daemon/cli/meter.h"
 #include "daemon/host/health.h"
+#include "daemon/kube/certificate-sync.h"
 #include "daemon/service.h"
 #include "daemon/worker.h"
 
@@ -58,6 +59,12 @@ mca_step_worker(const McaInvocation *invocation)
 
     mca_meter_attach(&meter, invocation->source.host->os);
     return mca_worker_main(&invocation->source);
+}
+
+int
+mca_step_certificates(const McaInvocation *invocation)
+{
+    return mca_certificate_sync_main(invocation->source.host);
 }
 
 int

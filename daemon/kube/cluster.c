@@ -148,6 +148,12 @@ mca_cluster_get_target(const McaCluster *cluster)
     return cluster->fetch != NULL ? mca_target_fetch_get(cluster->fetch) : NULL;
 }
 
+McaReporter *
+mca_cluster_get_reporter(const McaCluster *cluster)
+{
+    return cluster->reporter;
+}
+
 void
 mca_cluster_report(McaCluster *cluster, const McaClusterReport *report)
 {

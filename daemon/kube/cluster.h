@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/kube/api.h"
+#include "daemon/kube/reporter.h"
 #include "policy/node-protocol.h"
 
 typedef struct McaCluster McaCluster;
@@ -46,6 +47,9 @@ const GError *mca_cluster_get_error(const McaCluster *cluster);
 /* NULL until it is known, while a newly named config is being fetched, and if the Node names none.
  * Valid until the main loop runs again. */
 const McaClusterTarget *mca_cluster_get_target(const McaCluster *cluster);
+
+/* For what annotates the Node beside the reports. */
+McaReporter *mca_cluster_get_reporter(const McaCluster *cluster);
 
 /* Brings the annotations in line with @report, in the background. Done is written only once the controller
  * has answered the request to uncordon. Working replaces neither Degraded nor Unreconcilable. */

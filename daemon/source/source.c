@@ -215,7 +215,16 @@ mca_source_connect(const McaSource *source, McaClusterFunc func, gpointer data, 
     if (node_name == NULL)
         return mca_null(mca_fail(error, MCA_ERROR_INVALID_SETTINGS,
                                  "under --root this machine's name is not the Node's; pass --node-name"));
-    return mca_cluster_new(kubeconfig, node_name, func, data, error);
+
+    const char *second = source->settings->kubelet_kubeconfig;
+    g_autofree char *kubelets = second != NULL ? mca_host_locate(source->host, second, error) : NULL;
+    if (second != NULL && kubelets == NULL)
+        return NULL;
+
+    McaCluster *cluster = mca_cluster_new(kubeconfig, node_name, func, data, error);
+    if (cluster != NULL && kubelets != NULL)
+        mca_api_set_kubelet_kubeconfig(mca_cluster_get_api(cluster), kubelets);
+    return cluster;
 }
 
 /* The config that the host has needs no copy in the cluster. */

@@ -5,6 +5,7 @@
 #include "common/overlay.h"
 #include "common/paths.h"
 #include "common/text.h"
+#include "policy/certificates.h"
 
 #define MAX_DETAIL_BYTES 1000
 
@@ -150,9 +151,9 @@ make_parents(McaDraft *draft, const McaClaimant *by, const char *path, McaInode 
 GPtrArray *
 mca_draft_list_reserved(McaDraft *draft)
 {
-    static const char *const own[] = {MCA_CURRENT_CONFIG, MCA_CURRENT_IMAGE, MCA_ORIGINALS_DIR,
-                                      MCA_STAMPS_DIR,     MCA_LEDGER,        MCA_STATE_DIR,
-                                      MCA_FORCE_FILE};
+    static const char *const own[] = {
+        MCA_CURRENT_CONFIG, MCA_CURRENT_IMAGE, MCA_ORIGINALS_DIR, MCA_STAMPS_DIR,
+        MCA_LEDGER,         MCA_STATE_DIR,     MCA_FORCE_FILE,    MCA_CERTIFICATES_RECORD};
     GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
 
     for (gsize i = 0; i < G_N_ELEMENTS(own); i++) {
@@ -222,7 +223,8 @@ mca_draft_claim(McaDraft *draft, const McaClaimant *by, const char *path, McaIno
     if (mca_findings_are_full(draft->findings) || !check_room_for_claim(draft, ""))
         return;
     g_autofree char *resolved = mca_draft_resolve(draft, by, path);
-    if (resolved == NULL || !check_room_for_claim(draft, resolved))
+    if (resolved == NULL || !check_room_for_claim(draft, resolved) ||
+        g_ptr_array_find_with_equal_func(draft->synced, resolved, g_str_equal, NULL))
         return;
 
     g_autoptr(McaInode) found = mca_draft_lookup(draft, draft->tree, resolved, MCA_LOOKUP_METADATA);

@@ -30,6 +30,7 @@ typedef struct {
     McaLedger *old;
     McaLedger *new;
     GPtrArray *reserved; /* the paths that no config may write */
+    GPtrArray *synced;   /* those for which a config's entry is passed over */
     GHashTable *claims;  /* resolved path to McaClaim */
     GHashTable *changes; /* "KIND NAME" to one of the plan's changes */
     gboolean os_unseen;  /* the target's OS is yet to be pulled, and may bring accounts and units */
@@ -69,6 +70,7 @@ McaChange *mca_draft_note_change(McaDraft *draft, McaKind kind, McaVerb verb, co
 
 /* The stages, in order. */
 McaLedger *mca_draft_adopt(McaDraft *draft);
+GPtrArray *mca_draft_give_up_synced(McaDraft *draft);
 void mca_draft_plan_os(McaDraft *draft);
 void mca_draft_restore_originals(McaDraft *draft);
 void mca_draft_claim_storage(McaDraft *draft);

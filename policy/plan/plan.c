@@ -126,6 +126,7 @@ draw_up(McaDraft *draft)
     g_autoptr(McaLedger) old = draft->old = read_ledger(draft);
     g_autoptr(McaLedger) new = draft->new = mca_ledger_new();
     g_autoptr(GPtrArray) reserved = draft->reserved = mca_draft_list_reserved(draft);
+    g_autoptr(GPtrArray) synced = draft->synced = mca_draft_give_up_synced(draft);
     if (!mca_findings_ok(draft->findings))
         return;
 
