@@ -91,12 +91,13 @@ mca_alarm_free(McaAlarm *alarm)
 void
 mca_alarm_set(McaAlarm *alarm, const McaWait *wait)
 {
+    gint64 now = get_now();
     /* A pass that cannot ask its source ends with the stored wait, whose time has already been rung. */
-    gboolean stale = wait->until == alarm->rung_for && wait->until <= get_now();
+    gboolean stale = wait->until == alarm->rung_for && wait->until <= now;
 
     take_news(alarm);
     alarm->until = stale ? 0 : wait->until;
-    arm(alarm, alarm->until != 0 && alarm->clock_was_set ? get_now() : alarm->until);
+    arm(alarm, alarm->until != 0 && alarm->clock_was_set ? now : alarm->until);
     alarm->clock_was_set = FALSE;
 
     if (wait->reason != MCA_WAIT_INHIBITOR)
