@@ -174,14 +174,16 @@ on_state(McaState *state, gboolean last, gpointer data)
         service->worker = NULL;
     else if (state->phase >= MCA_PHASE_PREPARE)
         service->costly = TRUE;
-    if (last && service->stopping && !mca_findings_ok(state->findings) && before != NULL) {
-        /* We killed it; that is no news. */
+    /* That we killed it is no news. */
+    gboolean killed = last && service->stopping && !mca_findings_ok(state->findings);
+    if (killed && before != NULL) {
         mca_state_free(state);
         service->state = g_steal_pointer(&before);
     } else {
         carry_over(state, service->source->host->disk);
         service->state = state;
-        mca_announcer_tell(service->announcer, before, state, last);
+        if (!killed)
+            mca_announcer_tell(service->announcer, before, state, last);
     }
     if (!last) {
         stop_worker_if_safe(service);
