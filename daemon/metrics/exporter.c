@@ -41,7 +41,7 @@ count_origin_list(GKeyFile *origin, const char *group, const char *key)
 static guint
 count_unsupported_packages(const McaHost *host)
 {
-    if (host->os == NULL || !g_str_equal(host->os->class->name, "rpm-ostree"))
+    if (host->var == NULL)
         return 0;
 
     g_autoptr(McaRpmLayers) ours = NULL;

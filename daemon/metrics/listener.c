@@ -38,7 +38,7 @@ mca_listener_parse_address(const char *text, GError **error)
         address = g_inet_address_new_any(G_SOCKET_FAMILY_IPV4);
     else if (g_str_equal(host, "localhost"))
         address = g_inet_address_new_loopback(G_SOCKET_FAMILY_IPV4);
-    else if (host[0] == '[' && g_str_has_suffix(host, "]"))
+    else if (host[0] == '[' && strchr(host, ']') == host + strlen(host) - 1)
         address = g_inet_address_new_from_string(g_strdelimit(host, "]", '\0') + 1);
     else if (strchr(host, ':') == NULL)
         address = g_inet_address_new_from_string(host);

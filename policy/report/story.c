@@ -128,6 +128,10 @@ tell_of_problems(GPtrArray *events, const McaStanding *standing)
 static void
 tell_of_cordon(GPtrArray *events, McaStory *story, const McaStanding *standing)
 {
+    /* After a reboot, the Node may first be seen when the update is over. */
+    gboolean owed =
+        standing->verified && !standing->reported && mca_actions_have(standing->actions, MCA_ACTION_DRAIN);
+
     if (standing->cordoned && standing->drain && standing->phase == MCA_PHASE_DRAIN) {
         say(events, "Cordon", "The node is cordoned for %s", mca_standing_name_target(standing));
         say(events, "Drain", "The node is being drained for %s", mca_standing_name_target(standing));
@@ -137,8 +141,8 @@ tell_of_cordon(GPtrArray *events, McaStory *story, const McaStanding *standing)
     if (standing->uncordon_overdue)
         add(events, TRUE, "FailedToUncordon",
             "The controller does not answer the request to uncordon the node; see its log");
-    story->cordoned =
-        standing->drain ? story->cordoned || standing->cordoned : story->cordoned && standing->cordoned;
+    story->cordoned = standing->drain ? story->cordoned || standing->cordoned
+                                      : standing->cordoned && (story->cordoned || owed);
 }
 
 static void

@@ -10,9 +10,10 @@ import subprocess
 import pytest
 
 from beds.agent import environment, file, machine_config, snapshot, write_files, write_manifests
-from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
+from beds.kube_fixtures import cluster_fixture, host_fixture, openshift_fixture  # noqa: F401
 from beds.parts import need
 from beds.plain import UNITS, apply, plan, source_of
+from beds.reports import ConfigNode, Metrics, events_of, wait_for_event
 
 SECRET = "hunter2hunter2"
 PULL_SECRET = "/var/lib/kubelet/config.json"
@@ -162,18 +163,33 @@ def test_service_logs_no_secret_and_names_the_drift_of_a_pull_secret(agent, tree
     check(*public_texts(tree, *ASKED_FOR))
 
 
-def test_node_shows_no_secret(host, tree):
+@pytest.mark.parametrize("kinds", ["cluster", "openshift"])
+def test_node_events_config_node_and_metrics_show_no_secret(request, kinds, host, tree):
+    config_node = ConfigNode(request.getfixturevalue(kinds), host.name)
+    metrics = Metrics(tree / "etc")
+
+    def check_reports(reason, event):
+        """Each is seen to have the problem, so that none passes by being empty."""
+        host.controller.wait_for(lambda node: reason in (node["reason"] or ""))
+        wait_for_event(host.cluster, host.name, event)
+        metrics.wait_for(f'mcd_state{{state="Degraded",reason="{reason}')
+        if kinds == "openshift":
+            config_node.wait_for_problem(reason)
+            check(str(config_node.read()))
+        check(metrics.page(), str(events_of(host.cluster, host.name)))
+
     parts = secrets()
     good = host.create_config("good", *parts.pop("files"), **parts)
     bad = host.create_config("bad", {"path": "/etc/a", "contents": {"source": f"data:,{SECRET} {SECRET}"}})
     with host.service() as first:
         host.settle_on(good)
         host.controller.set_desired(bad)
-        host.controller.wait_for_state("Degraded")
+        check_reports("InvalidConfig", "InvalidConfig")
         host.settle_on(good)
     check(first.log())
 
     edit_pull_secret(tree)
     with host.service() as second:
-        check_drift_report(host.controller.wait_for_state("Degraded")["reason"])
+        check_reports("ConfigDrift", "ConfigDriftDetected")
+        check_drift_report(host.controller.node()["reason"])
     check(second.log(), str(host.controller.history()), *public_texts(tree, *ASKED_FOR))
