@@ -151,3 +151,13 @@ mca_places_describe(const McaPlaces *places, const json_t *value, const json_t *
         return g_strdup_printf("%s:%u", place->document->file, place->line);
     return g_strdup_printf("%s:%u: %s", place->document->file, place->line, place->document->object);
 }
+
+json_t *
+mca_places_locate(const McaPlaces *places, const json_t *value, const json_t *parent)
+{
+    const Place *place = find(places, mca_places_have(places, value) ? value : parent);
+    if (place == NULL)
+        return json_pack("{s:n, s:n, s:n}", "file", "line", "object");
+    return json_pack("{s:s, s:I, s:s?}", "file", place->document->file, "line", (json_int_t)place->line,
+                     "object", place->document->object);
+}

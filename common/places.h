@@ -30,4 +30,7 @@ json_t *mca_places_inherit(McaPlaces *places, json_t *value, const json_t *model
 /* "FILE:LINE: OBJECT" for @value. Booleans and null have no place of their own, and get that of @parent. */
 char *mca_places_describe(const McaPlaces *places, const json_t *value, const json_t *parent);
 
+/* The same as an object with "file", "line" and "object", each null if it is not known. */
+json_t *mca_places_locate(const McaPlaces *places, const json_t *value, const json_t *parent);
+
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaPlaces, mca_places_free)

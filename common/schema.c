@@ -1,6 +1,7 @@
 #include "common/schema.h"
 
 #include "common/limits.h"
+#include "common/spelling.h"
 #include "common/text.h"
 
 gboolean
@@ -32,12 +33,17 @@ mca_reading_warn(const McaReading *reading, const json_t *value, const json_t *p
     mca_findings_warn(reading->findings, "%s: %s", place, message);
 }
 
+static gboolean
+is_in_version(const McaField *field, guint version)
+{
+    return version >= field->since && (field->until == 0 || version <= field->until);
+}
+
 const McaField *
 mca_schema_find(const McaField *fields, guint version, const char *name)
 {
     for (const McaField *field = fields; field->name != NULL; field++)
-        if (g_ascii_strcasecmp(field->name, name) == 0 && version >= field->since &&
-            (field->until == 0 || version <= field->until))
+        if (g_ascii_strcasecmp(field->name, name) == 0 && is_in_version(field, version))
             return field;
     return NULL;
 }
@@ -104,6 +110,8 @@ filter_member(const Filter *filter, const McaField *field, json_t *value, const 
         [MCA_FIELD_STRINGS] = JSON_ARRAY, [MCA_FIELD_OBJECTS] = JSON_ARRAY,
     };
 
+    if (field->type == MCA_FIELD_ANY && !json_is_null(value))
+        return json_incref(value);
     if (json_is_null(value) || !check_type(filter, value, parent, types[field->type]))
         return NULL;
     if (!json_is_object(value) && !json_is_array(value))
@@ -131,11 +139,19 @@ warn_of_key(const Filter *filter, const McaField *fields, const char *key, const
             const json_t *object)
 {
     const GString *path = filter->path;
+    McaSpelling spelling = {key};
+
+    for (const McaField *field = fields; field->name != NULL; field++)
+        if (is_in_version(field, filter->version))
+            mca_spelling_offer(&spelling, field->name);
 
     if (may_be_secret(fields, filter->version, key, value))
         mca_reading_warn(filter->reading, value, object,
                          "an unknown key in %s is ignored; put quotes around a value with a comma or a colon",
                          path->len > 0 ? path->str : "the document");
+    else if (spelling.meant != NULL)
+        mca_reading_warn(filter->reading, value, object, "unknown key %s%s%s is ignored; did you mean %s?",
+                         path->str, path->len > 0 ? "." : "", key, spelling.meant);
     else
         mca_reading_warn(filter->reading, value, object,
                          "unknown key %s%s%s is ignored; check its spelling, its indentation and the version",
@@ -175,4 +191,22 @@ mca_schema_filter(const McaField *fields, guint version, json_t *object, const c
 {
     g_autoptr(GString) at = g_string_new(path);
     return filter_object(&(Filter){version, reading, at}, fields, object);
+}
+
+int
+mca_schema_choose(const json_t *object, const char *key, const char *path, const char *const *choices,
+                  const McaReading *reading)
+{
+    const char *word = mca_json_get_string(object, key);
+    if (word == NULL)
+        return -1;
+    for (int i = 0; choices[i] != NULL; i++)
+        if (g_str_equal(word, choices[i]))
+            return i;
+
+    g_autofree char *offered = g_strjoinv(", ", (GStrv)choices);
+    mca_reading_refuse(reading, MCA_ERROR_INVALID_CONFIG, json_object_get(object, key), object,
+                       "%s.%s may not be \"%s\"; write %s%s", path, key, word,
+                       choices[1] != NULL ? "one of " : "", offered);
+    return -1;
 }

@@ -11,6 +11,7 @@ typedef enum {
     MCA_FIELD_OBJECT,
     MCA_FIELD_STRINGS,
     MCA_FIELD_OBJECTS,
+    MCA_FIELD_ANY, /* for the reader to check */
 } McaFieldType;
 
 /* How a later config's value joins an earlier one's. */
@@ -53,3 +54,8 @@ json_t *mca_schema_filter(const McaField *fields, guint version, json_t *object,
 
 /* The field called @name, in any case, that @version has; or NULL. */
 const McaField *mca_schema_find(const McaField *fields, guint version, const char *name);
+
+/* The index in @choices of the string @key of @object, which is at @path. -1 if it is absent or empty, and,
+ * with a refusal, if it is none of them. */
+int mca_schema_choose(const json_t *object, const char *key, const char *path, const char *const *choices,
+                      const McaReading *reading);

@@ -101,7 +101,7 @@ find_only_stream(const McaCatalog *catalog)
     return json_array_size(catalog->streams) == 1 ? json_array_get(catalog->streams, 0) : NULL;
 }
 
-/* A ControllerConfig and a ClusterVersion have other uses. */
+/* The kubelet's configuration may still take a version or an address from them. */
 static void
 warn_of_unused_release(const McaManifests *manifests, const char *reason, const McaReading *reading)
 {

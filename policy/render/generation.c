@@ -31,6 +31,14 @@ mca_generation_add_file(McaGeneration *generation, const char *path, const char 
     json_object_set_new(generation->origins, path, json_copy(origins));
 }
 
+void
+mca_generation_add_argument(McaGeneration *generation, const char *argument, const json_t *origin)
+{
+    if (!g_strv_contains((const char *const *)generation->supplied->os->kargs, argument))
+        json_array_append_new(json_object_get(generation->spec, "kernelArguments"),
+                              mca_places_inherit(generation->reading->places, json_string(argument), origin));
+}
+
 json_t *
 mca_generation_select(const McaGeneration *generation, McaObjectKind kind)
 {

@@ -5,14 +5,17 @@
 #include "common/machine-config.h"
 #include "policy/render/pool.h"
 
+#define MCA_KUBELET_CONFIG "/etc/kubernetes/kubelet.conf"
+
 typedef struct {
     const McaManifests *manifests;
     const McaPool *pool;
-    const McaConfig *supplied;  /* the pool's own MachineConfigs, merged */
-    const char *kubelet_config; /* the path of the kubelet's configuration */
-    const McaReading *reading;  /* refuse and warn through this, pointing at values of the manifests */
-    json_t *spec;               /* of the MachineConfig in the making */
-    json_t *origins;            /* from each generated path to the list of objects behind it */
+    const McaConfig *supplied;   /* the pool's own MachineConfigs, merged */
+    const char *kubelet_config;  /* the path of the kubelet's configuration */
+    const char *release_version; /* or NULL */
+    const McaReading *reading;   /* refuse and warn through this, pointing at values of the manifests */
+    json_t *spec;                /* of the MachineConfig in the making */
+    json_t *origins;             /* from each generated path to the list of objects behind it */
 } McaGeneration;
 
 /* The file with contents that the pool's MachineConfigs put at @path, or NULL. Its @where starts a message.
@@ -23,6 +26,9 @@ const McaEntry *mca_generation_find_file(const McaGeneration *generation, const 
  * that it comes from, at least one, in an order that does not depend on that of reading. Later messages about
  * the file point at the first. */
 void mca_generation_add_file(McaGeneration *generation, const char *path, const char *text, json_t *origins);
+
+/* Adds a kernel argument, unless the pool's MachineConfigs have it. @origin is a value of the manifests. */
+void mca_generation_add_argument(McaGeneration *generation, const char *argument, const json_t *origin);
 
 /* The one object of @kind whose spec.machineConfigPoolSelector matches the pool, or NULL. Refuses a second,
  * and warns of those that are for other pools. */

@@ -1,6 +1,7 @@
 #include "policy/render/generators.h"
 
 #include "common/ignition.h"
+#include "policy/render/kubelet.h"
 #include "policy/render/merge.h"
 #include "policy/render/runtime.h"
 
@@ -11,6 +12,7 @@ typedef struct {
 
 static const Generator generators[] = {
     {"containerruntime", mca_runtime_generate},
+    {"kubelet", mca_kubelet_generate},
 };
 
 /* Decoding all files once more is dear, so it is done only if there is an object to generate from. */
@@ -37,8 +39,8 @@ merge_supplied(GPtrArray *inputs, McaPlaces *places)
 static McaConfig *
 generate(const Generator *generator, McaGeneration *generation)
 {
-    g_autoptr(json_t) spec = json_pack("{s:{s:{s:s}, s:{s:[]}}}", "config", "ignition", "version",
-                                       MCA_IGNITION_VERSION, "storage", "files");
+    g_autoptr(json_t) spec = json_pack("{s:[], s:{s:{s:s}, s:{s:[]}}}", "kernelArguments", "config",
+                                       "ignition", "version", MCA_IGNITION_VERSION, "storage", "files");
     generation->spec = spec;
     generator->run(generation);
     generation->spec = NULL;
@@ -54,7 +56,7 @@ generate(const Generator *generator, McaGeneration *generation)
 }
 
 void
-mca_generators_run(const McaManifests *manifests, const char *pool_name, const char *kubelet_config,
+mca_generators_run(const McaManifests *manifests, const McaCatalog *catalog, const McaRenderOptions *options,
                    GPtrArray *inputs, json_t *origins, const McaReading *reading)
 {
     if (!has_work(manifests))
@@ -62,9 +64,16 @@ mca_generators_run(const McaManifests *manifests, const char *pool_name, const c
 
     /* How a pool rolls out has no bearing on its config. */
     g_autoptr(McaFindings) unrelated = mca_findings_new();
-    g_autoptr(McaPool) pool = mca_pool_new(manifests, pool_name, &(McaReading){reading->places, unrelated});
+    g_autoptr(McaPool) pool =
+        mca_pool_new(manifests, options->pool, &(McaReading){reading->places, unrelated});
     g_autoptr(McaConfig) supplied = merge_supplied(inputs, reading->places);
-    McaGeneration generation = {manifests, pool, supplied, kubelet_config, reading, .origins = origins};
+    g_autofree char *version = catalog != NULL && catalog->release != NULL
+                                   ? g_strdup(catalog->release->version)
+                                   : mca_release_find_version(manifests, reading);
+    const char *kubelet_config =
+        options->kubelet_config != NULL ? options->kubelet_config : MCA_KUBELET_CONFIG;
+    McaGeneration generation = {manifests, pool,    supplied,          kubelet_config,
+                                version,   reading, .origins = origins};
 
     for (gsize i = 0; i < G_N_ELEMENTS(generators); i++) {
         McaConfig *config = generate(&generators[i], &generation);

@@ -1,11 +1,10 @@
 /* All generators, run in turn. */
 #pragma once
 
-#include "common/manifests.h"
+#include "policy/render/render.h"
 
-#define MCA_KUBELET_CONFIG "/etc/kubernetes/kubelet.conf"
-
-/* Appends what is generated to @inputs (McaConfig), which are the pool's own. The other arguments are as in
- * McaGeneration. */
-void mca_generators_run(const McaManifests *manifests, const char *pool, const char *kubelet_config,
-                        GPtrArray *inputs, json_t *origins, const McaReading *reading);
+/* Appends what is generated to @inputs (McaConfig), which are the pool's own. @catalog may be NULL. @origins
+ * is as in McaGeneration. */
+void mca_generators_run(const McaManifests *manifests, const McaCatalog *catalog,
+                        const McaRenderOptions *options, GPtrArray *inputs, json_t *origins,
+                        const McaReading *reading);

@@ -137,6 +137,22 @@ add_version(McaRelease *release, const json_t *version)
         release->version = g_strndup(json_string_value(version), MAX_NAME_BYTES);
 }
 
+char *
+mca_release_find_version(const McaManifests *manifests, const McaReading *reading)
+{
+    McaRelease release = {0};
+
+    add_version(&release,
+                mca_json_get(find_only(manifests, MCA_OBJECT_IMAGE_STREAM, reading), "metadata.name"));
+    add_version(&release, mca_json_get(find_only(manifests, MCA_OBJECT_CLUSTER_VERSION, reading),
+                                       "status.desired.version"));
+    add_version(&release, get_annotation(find_only(manifests, MCA_OBJECT_CONTROLLER_CONFIG, reading),
+                                         VERSION_ANNOTATION));
+    add_version(&release,
+                mca_json_get(find_only(manifests, MCA_OBJECT_CONFIG_MAP, reading), "data.releaseVersion"));
+    return release.version;
+}
+
 McaRelease *
 mca_release_find(const McaManifests *manifests, json_t *object, const McaReading *reading)
 {
@@ -159,10 +175,7 @@ mca_release_find(const McaManifests *manifests, json_t *object, const McaReading
             reading);
     }
 
-    add_version(release, mca_json_get(image_stream, "metadata.name"));
-    add_version(release, mca_json_get(cluster, "status.desired.version"));
-    add_version(release, get_annotation(controller, VERSION_ANNOTATION));
-    add_version(release, mca_json_get(config_map, "data.releaseVersion"));
+    release->version = mca_release_find_version(manifests, reading);
     json_t *history = mca_json_get(cluster, "status.history"); /* the newest first */
     release->installed_version =
         g_strdup(mca_json_get_string(json_array_get(history, json_array_size(history) - 1), "version"));
@@ -261,7 +274,8 @@ mca_release_classify(GHashTable *labels)
         role = OS_IMAGE;
     else if (label_is(labels, "io.openshift.os.extensions", "true"))
         role = EXTENSIONS_IMAGE;
-    return json_pack("{s:s*, s:s*}", "stream", stream, "role", role);
+    return json_pack("{s:s*, s:s*, s:s*}", "stream", stream, "role", role, "config",
+                     g_hash_table_lookup(labels, "machineconfig"));
 }
 
 /* From each name to what @images hold of its stream. */

@@ -20,6 +20,9 @@ typedef struct {
 McaRelease *mca_release_find(const McaManifests *manifests, json_t *object, const McaReading *reading);
 void mca_release_free(McaRelease *release);
 
+/* The version that the manifests give the release, even if they name none of its images; or NULL. */
+char *mca_release_find_version(const McaManifests *manifests, const McaReading *reading);
+
 /* All that matters of a release image's MCA_RELEASE_REFERENCES, small enough to keep. */
 json_t *mca_release_summarize(GBytes *references, GError **error);
 /* Completes @release with the @summary of its image. */
@@ -28,7 +31,8 @@ void mca_release_add_summary(McaRelease *release, const json_t *summary, McaPlac
 /* The images whose labels mca_release_pair() needs. Refuses those that are no references. */
 json_t *mca_release_list_images(const McaRelease *release, const McaReading *reading);
 
-/* All that matters of an image's @labels, from name to value: "stream" and "role", where it has them. */
+/* All that matters of an image's @labels, from name to value: "stream", "role", and the
+ * "config" that it was built for, where it has them. */
 json_t *mca_release_classify(GHashTable *labels);
 
 /* The streams in the form of status.availableStreams, by name. @classes maps each image to its class. */

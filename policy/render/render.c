@@ -1,9 +1,12 @@
 #include "policy/render/render.h"
 
 #include "common/collections.h"
+#include "policy/render/explain.h"
 #include "policy/render/generators.h"
+#include "policy/render/layering.h"
 #include "policy/render/merge.h"
 #include "policy/render/pool.h"
+#include "policy/render/runtime.h"
 
 #define NAME_DIGITS 20
 
@@ -54,6 +57,47 @@ read_inputs(const McaManifests *manifests, const char *pool, const McaReading *r
 }
 
 static void
+add_pre_built_image(GPtrArray *inputs, const McaManifests *manifests, const char *pool,
+                    const McaReading *reading)
+{
+    g_autoptr(json_t) manifest =
+        mca_layering_make_override(mca_layering_find(manifests, pool, reading), reading);
+    if (manifest != NULL)
+        g_ptr_array_add(inputs, mca_config_new(manifest, reading));
+}
+
+static GPtrArray *
+gather_inputs(const McaManifests *manifests, const McaCatalog *catalog, const McaRenderOptions *options,
+              json_t *origins, const McaReading *reading)
+{
+    GPtrArray *inputs = read_inputs(manifests, options->pool, reading);
+
+    /* If all MachineConfigs are for other pools, this is the wrong one, whatever could be generated for it.
+     */
+    if (inputs->len > 0 || json_array_size(manifests->objects[MCA_OBJECT_MACHINE_CONFIG]) == 0) {
+        mca_generators_run(manifests, catalog, options, inputs, origins, reading);
+        add_pre_built_image(inputs, manifests, options->pool, reading);
+    }
+
+    /* Rendering nothing would remove all that an earlier config wrote. */
+    if (inputs->len == 0 && mca_findings_ok(reading->findings))
+        mca_findings_refuse(
+            reading->findings, MCA_ERROR_SOURCE_UNAVAILABLE,
+            "pool %s selects no MachineConfig, so nothing is changed; add one with its role, or choose "
+            "another --pool (a MachineConfig with an empty spec removes everything)",
+            options->pool);
+    return inputs;
+}
+
+static void
+explain(const McaRenderOptions *options, GPtrArray *inputs, const json_t *origins, const McaOsChoice *choice,
+        const McaReading *reading)
+{
+    if (options->explanation != NULL && mca_findings_ok(reading->findings))
+        *options->explanation = mca_explain(inputs, origins, choice, reading->places);
+}
+
+static void
 take_images(json_t *manifest, const McaCatalog *catalog, const McaOsChoice *choice)
 {
     json_t *spec = json_object_get(manifest, "spec");
@@ -71,26 +115,17 @@ take_images(json_t *manifest, const McaCatalog *catalog, const McaOsChoice *choi
 }
 
 static McaConfig *
-render_pool(const McaManifests *manifests, const McaCatalog *catalog, const char *pool,
+render_pool(const McaManifests *manifests, const McaCatalog *catalog, const McaRenderOptions *options,
             const McaReading *reading)
 {
-    g_autoptr(GPtrArray) inputs = read_inputs(manifests, pool, reading);
-
+    const char *pool = options->pool;
     g_autoptr(json_t) origins = json_object();
-    mca_generators_run(manifests, pool, MCA_KUBELET_CONFIG, inputs, origins, reading);
-
-    /* Rendering nothing would remove all that an earlier config wrote. */
-    if (inputs->len == 0 && mca_findings_ok(reading->findings))
-        mca_findings_refuse(
-            reading->findings, MCA_ERROR_SOURCE_UNAVAILABLE,
-            "pool %s selects no MachineConfig, so nothing is changed; add one with its role, or choose "
-            "another --pool (a MachineConfig with an empty spec removes everything)",
-            pool);
-
+    g_autoptr(GPtrArray) inputs = gather_inputs(manifests, catalog, options, origins, reading);
     g_autoptr(McaOsChoice) choice =
         catalog != NULL ? mca_streams_choose(manifests, catalog, pool, inputs, reading) : NULL;
     if (inputs->len == 0)
         return NULL;
+    explain(options, inputs, origins, choice, reading);
 
     g_autoptr(json_t) manifest =
         json_pack("{s:s, s:s, s:{s:s}, s:o}", "apiVersion", MCA_API_GROUP "/v1", "kind", "MachineConfig",
@@ -104,21 +139,48 @@ render_pool(const McaManifests *manifests, const McaCatalog *catalog, const char
     McaConfig *config = mca_config_new(
         manifest, mca_findings_ok(reading->findings) ? reading : &(McaReading){reading->places, repeated});
     check_combination(config, reading);
+    if (choice != NULL && mca_findings_ok(reading->findings))
+        mca_runtime_check(config, catalog, choice, options->inspector, reading->findings);
     name_by_meaning(config, pool);
+    return config;
+}
+
+static McaConfig *
+take_as_it_is(const McaManifests *manifests, json_t *rendered, const McaRenderOptions *options,
+              const McaReading *reading)
+{
+    g_autoptr(GPtrArray) inputs = g_ptr_array_new();
+    size_t i;
+    json_t *object;
+
+    for (McaObjectKind kind = 0; kind < MCA_N_KINDS; kind++)
+        if (mca_kind_get_info(kind)->gives_files)
+            json_array_foreach (manifests->objects[kind], i, object)
+                mca_reading_warn(reading, object, NULL, "skipped; a rendered config is used as it is");
+
+    g_ptr_array_add(inputs, mca_config_new(rendered, reading));
+    explain(options, inputs, NULL, NULL, reading);
+    return inputs->pdata[0];
+}
+
+McaConfig *
+mca_render_with(const McaManifests *manifests, const McaCatalog *catalog, const McaRenderOptions *options,
+                McaFindings *findings)
+{
+    const McaReading reading = {manifests->places, findings};
+    json_t *rendered = find_lone_rendered(manifests);
+
+    McaConfig *config = rendered != NULL ? take_as_it_is(manifests, rendered, options, &reading)
+                                         : render_pool(manifests, catalog, options, &reading);
+    if (config != NULL)
+        config->faulty = !mca_findings_ok(findings);
     return config;
 }
 
 McaConfig *
 mca_render(const McaManifests *manifests, const McaCatalog *catalog, const char *pool, McaFindings *findings)
 {
-    const McaReading reading = {manifests->places, findings};
-    json_t *rendered = find_lone_rendered(manifests);
-
-    McaConfig *config = rendered != NULL ? mca_config_new(rendered, &reading)
-                                         : render_pool(manifests, catalog, pool, &reading);
-    if (config != NULL)
-        config->faulty = !mca_findings_ok(findings);
-    return config;
+    return mca_render_with(manifests, catalog, &(McaRenderOptions){pool}, findings);
 }
 
 gboolean
@@ -140,5 +202,6 @@ mca_render_choose_os(const McaManifests *manifests, const McaCatalog *catalog, c
         return mca_streams_recognize(catalog, config);
     }
     g_autoptr(GPtrArray) inputs = read_inputs(manifests, pool, &quiet);
+    add_pre_built_image(inputs, manifests, pool, &quiet);
     return mca_streams_choose(manifests, catalog, pool, inputs, &(McaReading){manifests->places, findings});
 }

@@ -1,11 +1,23 @@
 /* From manifests to the one config that a pool's hosts should have. */
 #pragma once
 
+#include "policy/render/inspector.h"
 #include "policy/render/streams.h"
+
+typedef struct {
+    const char *pool;
+    const char *kubelet_config;    /* a path, or NULL for MCA_KUBELET_CONFIG */
+    const McaInspector *inspector; /* or NULL */
+    json_t **explanation;          /* where to put that of mca_explain() if all is well; or NULL */
+} McaRenderOptions;
 
 /* The same manifests give the same config and name, whatever their order and their files' names.
  * The result is faulty, or NULL, if @findings has any problem, one from reading the manifests included.
  * With no @catalog it has no stream's images, and serves only to see its files and its faults. */
+McaConfig *mca_render_with(const McaManifests *manifests, const McaCatalog *catalog,
+                           const McaRenderOptions *options, McaFindings *findings);
+
+/* The same with no option but the pool. */
 McaConfig *mca_render(const McaManifests *manifests, const McaCatalog *catalog, const char *pool,
                       McaFindings *findings);
 

@@ -196,7 +196,11 @@ mca_streams_choose(const McaManifests *manifests, const McaCatalog *catalog, con
         warn_of_pin(image, IMAGE_FIELD, name, usual_image, reading);
     if (override(&extensions, configs, EXTENSIONS_FIELD, reading) != NULL)
         warn_of_pin(extensions, EXTENSIONS_FIELD, name, usual_extensions, reading);
-    return choice_new(name, pin, image, extensions);
+
+    McaOsChoice *choice = choice_new(name, pin, image, extensions);
+    choice->usual_image = json_incref(usual_image);
+    choice->usual_extensions_image = json_incref(usual_extensions);
+    return choice;
 }
 
 McaOsChoice *
@@ -218,5 +222,7 @@ mca_os_choice_free(McaOsChoice *choice)
     g_free(choice->pinned_by);
     json_decref(choice->image);
     json_decref(choice->extensions_image);
+    json_decref(choice->usual_image);
+    json_decref(choice->usual_extensions_image);
     g_free(choice);
 }

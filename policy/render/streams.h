@@ -10,6 +10,8 @@ typedef struct {
     char *pinned_by; /* the MachineConfig whose osImageURL is @image instead of the stream's */
     json_t *image;
     json_t *extensions_image;
+    json_t *usual_image; /* the two that it would have with no override */
+    json_t *usual_extensions_image;
 } McaOsChoice;
 
 /* @configs (McaConfig) are the pool's, in merge order. Warns of each pin, and of what it overrides. */

@@ -1,0 +1,48 @@
+#include "daemon/source/rendering.h"
+
+#include "daemon/source/discovery.h"
+#include "policy/render/layering.h"
+#include "policy/render/render.h"
+
+static json_t *
+classify(gpointer discovery, const char *image, GError **error)
+{
+    return mca_discovery_classify(discovery, image, error);
+}
+
+/* Takes @config, which is sound. */
+static void
+add_layering(McaRequest *request, McaConfig *config, const McaManifests *manifests,
+             const McaRenderOptions *options)
+{
+    g_auto(McaLayering) layering =
+        mca_layering_choose(manifests, options->pool, config->name, options->inspector,
+                            &(McaReading){manifests->places, request->findings});
+
+    if (layering.awaited == NULL && mca_findings_ok(request->findings)) {
+        mca_request_take_config(request, config, json_string_value(layering.image));
+        return;
+    }
+    request->awaited = g_steal_pointer(&layering.awaited);
+    request->name = g_strdup(config->name);
+    mca_config_free(config);
+}
+
+void
+mca_rendering_fill(McaRequest *request, const McaSource *source, const McaManifests *manifests)
+{
+    const McaSettings *settings = source->settings;
+    g_autoptr(McaDiscovery) discovery = mca_discovery_new(source, manifests);
+    g_autoptr(McaCatalog) catalog =
+        mca_render_uses_streams(manifests) ? mca_discovery_run(discovery, request->findings) : NULL;
+    const McaInspector inspector = {classify, discovery};
+    const McaRenderOptions options = {settings->pool, settings->kubelet_config,
+                                      settings->backend != MCA_BACKEND_NONE ? &inspector : NULL,
+                                      source->explanation};
+    McaConfig *config = mca_render_with(manifests, catalog, &options, request->findings);
+
+    if (config == NULL || config->faulty || source->config_only)
+        mca_request_take_config(request, config, NULL);
+    else
+        add_layering(request, config, manifests, &options);
+}
