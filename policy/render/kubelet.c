@@ -14,7 +14,6 @@ static const char common_defaults[] =
     "cgroupRoot: /\n"
     "clusterDomain: cluster.local\n"
     "containerLogMaxSize: 50Mi\n"
-    "enableSystemLogQuery: true\n"
     "kubeAPIBurst: 100\n"
     "kubeAPIQPS: 50\n"
     "maxPods: 250\n"
@@ -133,6 +132,11 @@ apply_gates(const McaGeneration *generation, json_t *settings, json_t *object)
 {
     g_autoptr(json_t) layer = json_pack("{s:o}", "featureGates", mca_gates_read(generation, object));
     json_object_update_recursive(settings, layer);
+
+    /* This is among OpenShift's defaults, but without its gate the kubelet would not start. */
+    if (mca_generation_find_file(generation, generation->kubelet_config) == NULL &&
+        json_is_true(mca_json_get(layer, "featureGates.NodeLogQuery")))
+        json_object_set_new(settings, "enableSystemLogQuery", json_true());
 }
 
 static void

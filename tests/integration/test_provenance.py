@@ -1,0 +1,97 @@
+"""What a render says of its inputs: which gave what, and which it did not take."""
+
+import re
+
+import pytest
+
+from beds.agent import API_VERSION, file, machine_config, write_files, write_manifests
+from beds.cluster_configs import (KUBELET_CONF, cluster_object, feature_gate, gates_for, kubelet_config,
+                                  render)
+from beds.images import Stream, os_image_stream
+
+OS, PINNED, EXTENSIONS = (f"registry.invalid/os@sha256:{digit * 64}" for digit in "abc")
+MOTD = machine_config("10-motd", files=[file("/etc/motd", "hello\n")])
+
+
+@pytest.fixture
+def site(manifests):
+    write_manifests(manifests / "base.yaml", machine_config(
+        "10-base", kernelArguments=["nosmt iscsi_password=hunter2"], kernelType="realtime",
+        files=[file("/etc/motd", "hunter2"), file("/etc/a", ""), file(KUBELET_CONF, "kind: KubeletConfiguration")],
+        units=[{"name": "a.service", "contents": "# hunter2", "dropins": [{"name": "a.conf", "contents": "#"}]}],
+        users=[{"name": "core", "passwordHash": "hunter2", "sshAuthorizedKeys": ["hunter2"]}]))
+    write_manifests(manifests / "site.yaml", machine_config(
+        "20-site", osImageURL=PINNED, kernelType="64k-pages", extensions=["usbguard"],
+        files=[{"path": "/etc/motd", "contents": {"source": "data:,hunter2"}}],
+        links=[{"path": "/etc/a", "target": "b"}], units=[{"name": "a.service", "enabled": True}],
+        users=[{"name": "core", "sshAuthorizedKeys": ["b"]}]))
+    write_manifests(manifests / "cluster.yaml", feature_gate(gates_for()), kubelet_config({"maxPods": 1}),
+                    os_image_stream(Stream("nine", OS, EXTENSIONS)))
+    return manifests
+
+
+def test_explain_names_who_gave_each_part_and_whom_it_overrode(agent, site):
+    result = agent.run("render", "--explain", "--json", "--from", site)
+
+    def told(sources):
+        return [" ".join([source["object"].split()[1], *source.get("fields", [])]) for source in sources]
+
+    assert result.json["config"] == agent.run("render", "--json", "--from", site).json["metadata"]["name"]
+    assert {(part["kind"], part["name"]): (told(part["from"]), told(part["overrides"]))
+            for part in result.json["parts"]} == {
+        ("image", PINNED): (["20-site"], ["cluster"]),
+        ("extensionsImage", EXTENSIONS): (["cluster"], []),
+        ("kernelType", "64k-pages"): (["20-site"], ["10-base"]),
+        ("kernelArgument", "nosmt"): (["10-base"], []),
+        ("kernelArgument", "iscsi_password=..."): (["10-base"], []),
+        ("extension", "usbguard"): (["20-site"], []),
+        ("file", "/etc/motd"): (["20-site contents", "10-base mode"], ["10-base contents"]),
+        ("link", "/etc/a"): (["20-site target"], ["10-base mode contents"]),
+        ("file", KUBELET_CONF): (["own mode contents", "cluster mode contents"], ["10-base mode contents"]),
+        ("unit", "a.service"): (["20-site enabled", "10-base contents"], []),
+        ("dropin", "a.service.d/a.conf"): (["10-base contents"], []),
+        ("user", "core"): (["20-site sshAuthorizedKeys", "10-base passwordHash sshAuthorizedKeys"], []),
+    }
+    motd = next(part for part in result.json["parts"] if part["name"] == "/etc/motd")["from"][0]
+    assert motd["file"] == str(site / "site.yaml")
+    assert "path: /etc/motd" in (site / "site.yaml").read_text().splitlines()[motd["line"] - 1]
+    assert "hunter2" not in result.output
+
+
+def test_explain_prints_the_same_for_people(agent, site):
+    result = agent.run("render", "--explain", "--from", site)
+    assert re.search(r"^file /etc/motd\n"
+                     r"  from      .*site.yaml:\d+: MachineConfig 20-site \(contents\)\n"
+                     r"  from      .*base.yaml:\d+: MachineConfig 10-base \(mode\)\n"
+                     r"  overrides .*base.yaml:\d+: MachineConfig 10-base \(contents\)\n", result.stdout, re.M)
+    assert "hunter2" not in result.output
+
+
+def test_explain_explains_no_render_that_failed(agent, site):
+    write_manifests(site / "bad.yaml", machine_config("30-bad", kernelType="fast"))
+    assert agent.run("render", "--explain", "--json", "--from", site, expect=1).codes == ["InvalidConfig"]
+    agent.run("--once", "--explain", "--from", site, expect=2)
+
+
+@pytest.mark.parametrize("version, kind, status, words", [
+    ("config.openshift.io/v1", "FeatureGates", 0, "did you mean FeatureGate?"),
+    ("config.openshift.io/v1", "apiserver", 0, "did you mean APIServer?"),
+    ("config.openshift.io/v1", "ClusterImagePolciy", 0, "did you mean ClusterImagePolicy?"),
+    ("config.openshift.io/v1alpha1", "ClusterImagePolicy", 0, "did you mean config.openshift.io/v1?"),
+    ("machineconfig.openshift.io/v1", "KubeletConfig", 0, f"did you mean {API_VERSION}?"),
+    ("apps/v1", "Deployment", 0, "skipped; this kind is not read\n"),
+    (API_VERSION, "KubletConfig", 1, "write KubeletConfig "),
+])
+def test_a_document_that_is_not_taken_is_reported_with_its_line(agent, manifests, version, kind, status, words):
+    write_manifests(manifests / "a.yaml", MOTD)
+    write_files(manifests, {"b.yaml": f"kind: List\nitems:\n- {{apiVersion: {version}, kind: {kind}}}\n"})
+    result = agent.run("render", "--from", manifests, expect=status)
+    assert f"b.yaml:3: {kind}: " in result.stderr and words in result.stderr
+
+
+def test_a_misspelt_field_gets_a_suggestion(agent):
+    result = render(agent, machine_config("a", kernelArgument=["a"], files=[{"path": "/etc/a", "mdoe": 1}]),
+                    kubelet_config({"maxpods": 1, "authentication": {"anonymus": {}}}, logLevl=1),
+                    cluster_object("Node", workerLatencyProfil="Default", unheardOf=1))
+    assert set(re.findall(r"yaml:\d+: .*did you mean (.*)\?", result.stderr)) == {
+        "kernelArguments", "mode", "maxPods", "authentication.anonymous", "logLevel", "workerLatencyProfile"}
