@@ -12,6 +12,7 @@ typedef struct {
     McaFlags flags;
     gboolean once;
     gboolean no_reboot;
+    gboolean explain;
     gboolean version;
     GStrv from;
     char *root;
@@ -33,6 +34,7 @@ typedef struct {
 
 static const Command service_command = {NULL, mca_command_service};
 static const Command once_command = {NULL, mca_command_once, TRUE};
+static const Command explain_command = {NULL, mca_command_explain};
 
 static const Command commands[] = {
     {"status", mca_command_status, FALSE, TRUE},
@@ -106,6 +108,7 @@ parse_options(Options *options, char **argv, GError **error)
         {"no-reboot", 0, 0, G_OPTION_ARG_NONE, &options->no_reboot, "Stop when only the reboot is left"},
         {"no-drain", 0, 0, G_OPTION_ARG_NONE, &flags->no_drain, "Roll back without asking for a drain"},
         {"diff", 0, 0, G_OPTION_ARG_NONE, &flags->diff, "Show how text files change, except secrets"},
+        {"explain", 0, 0, G_OPTION_ARG_NONE, &options->explain, "With render, say which manifest gave each part"},
         {"json", 0, 0, G_OPTION_ARG_NONE, &flags->json, "Print one JSON object"},
         {"exit-code", 0, 0, G_OPTION_ARG_NONE, &flags->exit_code, "Exit with 3 if a dry run finds changes"},
         {"format", 0, 0, G_OPTION_ARG_STRING, &flags->format, "What render gives (machineconfig)", "NAME"},
@@ -137,6 +140,8 @@ find_contradiction(const Options *options, const Command *command)
         return "give one command, or --once";
     if (flags->apply && (flags->dry_run || !once))
         return "--apply goes with --once, and not with --dry-run";
+    if (options->explain && command->run != mca_command_render)
+        return "--explain goes with render";
     if (flags->no_drain && !rollback)
         return "--no-drain goes with rollback";
     if ((flags->format != NULL || flags->output != NULL) && command->run != mca_command_render)
@@ -172,7 +177,7 @@ choose_command(const Options *options, GError **error)
     const char *contradiction = find_contradiction(options, command);
     if (contradiction != NULL)
         return mca_null(mca_fail(error, MCA_ERROR_INVALID_SETTINGS, "%s", contradiction));
-    return command;
+    return options->explain ? &explain_command : command;
 }
 
 static gboolean
@@ -224,7 +229,8 @@ run(const Command *command, const Options *options, char **arguments)
 
     g_autoptr(McaImageCache) cache = mca_image_cache_new();
     int status = command->run(
-        &(McaInvocation){{host, settings, (const char *const *)options->from, options->kubeconfig, cache},
+        &(McaInvocation){{host, settings, (const char *const *)options->from, options->kubeconfig, cache,
+                          .config_only = command->run == mca_command_render},
                          options->flags,
                          (const char *const *)arguments});
 

@@ -1,6 +1,7 @@
 #include "daemon/settings.h"
 
 #include "common/collections.h"
+#include "common/paths.h"
 #include "common/text.h"
 #include "daemon/host/time-zone.h"
 #include "daemon/metrics/listener.h"
@@ -22,6 +23,7 @@ mca_settings_free(McaSettings *settings)
     g_strfreev(settings->from);
     g_strfreev(settings->health_units);
     g_free(settings->pool);
+    g_free(settings->kubelet_config);
     g_free(settings->kubeconfig);
     g_free(settings->kubelet_kubeconfig);
     g_free(settings->node_name);
@@ -77,6 +79,16 @@ static gboolean
 set_pool(McaSettings *settings, const char *value, GError **error)
 {
     return set_name(&settings->pool, value, error);
+}
+
+static gboolean
+set_kubelet_config(McaSettings *settings, const char *value, GError **error)
+{
+    if (!mca_path_is_clean(value))
+        return mca_fail(error, MCA_ERROR_INVALID_SETTINGS,
+                        "not a file's whole path; write one such as /var/lib/kubelet/config.yaml");
+    mca_string_set(&settings->kubelet_config, value);
+    return TRUE;
 }
 
 static gboolean
@@ -278,6 +290,7 @@ static const struct {
 } keys[] = {
     {"from", set_from},
     {"pool", set_pool},
+    {"kubelet-config", set_kubelet_config},
     {"kubeconfig", set_kubeconfig},
     {"kubelet-kubeconfig", set_kubelet_kubeconfig},
     {"node-name", set_node_name},

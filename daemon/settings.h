@@ -9,6 +9,7 @@
 typedef struct {
     GStrv from; /* paths on the managed host */
     char *pool;
+    char *kubelet_config;     /* a path on the managed host, or NULL for the usual one */
     char *kubeconfig;         /* a path on the managed host, or NULL */
     char *kubelet_kubeconfig; /* the same, for writes to the Node and Events */
     char *node_name;          /* or NULL */

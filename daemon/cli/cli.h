@@ -34,6 +34,7 @@ int mca_command_once(const McaInvocation *invocation);
 int mca_command_status(const McaInvocation *invocation);
 int mca_command_streams(const McaInvocation *invocation);
 int mca_command_render(const McaInvocation *invocation);
+int mca_command_explain(const McaInvocation *invocation);
 int mca_command_pause(const McaInvocation *invocation);
 int mca_command_resume(const McaInvocation *invocation);
 int mca_command_retry(const McaInvocation *invocation);

@@ -30,6 +30,7 @@ mca_request_free(McaRequest *request)
     g_clear_pointer(&request->target, mca_target_free);
     mca_findings_free(request->findings);
     g_free(request->name);
+    g_free(request->awaited);
     g_free(request);
 }
 
@@ -191,6 +192,8 @@ mca_pass_finish(McaPass *pass)
     g_clear_pointer(&state->rollback_from, g_free);
     state->drain = state->activated = state->skip_drain = FALSE;
     end_trial(state);
+    if (pass->request != NULL)
+        mca_string_set(&state->waiting_for, pass->request->awaited);
 
     g_clear_error(&error);
     return mca_pass_store_idle(pass, &error) || mca_findings_add_error(state->findings, error);

@@ -50,6 +50,7 @@ mca_engine_preview(McaHost *host, const McaRequest *request, McaSteps **steps)
     mca_identity_set(&state->current, &stored->current);
     mca_planning_note_request(state, request);
     mca_findings_add_all(state->findings, request->findings);
+    mca_string_set(&state->waiting_for, request->awaited);
     if (stored->phase >= MCA_PHASE_COMMIT)
         mca_findings_warn(state->findings, "an update is in its %s phase, which comes before this plan",
                           mca_phase_names[stored->phase]);

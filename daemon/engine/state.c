@@ -109,7 +109,7 @@ mca_state_get_name(const McaState *state)
             return "Unreconcilable";
     if (!mca_findings_ok(state->findings))
         return "Degraded";
-    return state->phase == MCA_PHASE_IDLE ? "Done" : "Working";
+    return state->phase == MCA_PHASE_IDLE && state->waiting_for == NULL ? "Done" : "Working";
 }
 
 char *

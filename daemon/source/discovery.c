@@ -197,9 +197,15 @@ mca_discovery_run(McaDiscovery *discovery, McaFindings *findings)
     return g_steal_pointer(&catalog);
 }
 
+json_t *
+mca_discovery_classify(McaDiscovery *discovery, const char *image, GError **error)
+{
+    return ask_once(discovery, &labels_question, image, error);
+}
+
 char *
 mca_discovery_read_version(McaDiscovery *discovery, const char *image, GError **error)
 {
-    g_autoptr(json_t) class = ask_once(discovery, &labels_question, image, error);
+    g_autoptr(json_t) class = mca_discovery_classify(discovery, image, error);
     return g_strdup(mca_json_get_string(class, "version"));
 }

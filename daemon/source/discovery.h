@@ -14,6 +14,9 @@ void mca_discovery_free(McaDiscovery *discovery);
  * registry again for some seconds. Asks none if @findings has a problem already. */
 McaCatalog *mca_discovery_run(McaDiscovery *discovery, McaFindings *findings);
 
+/* What mca_release_classify() makes of the labels of @image. Tries once. */
+json_t *mca_discovery_classify(McaDiscovery *discovery, const char *image, GError **error);
+
 /* The version that @image gives itself; NULL, with no error, if it gives none. Tries once. */
 char *mca_discovery_read_version(McaDiscovery *discovery, const char *image, GError **error);
 

@@ -4,11 +4,10 @@
 #include "common/limits.h"
 #include "common/paths.h"
 #include "daemon/kube/streams.h"
-#include "daemon/source/discovery.h"
 #include "daemon/source/policy.h"
+#include "daemon/source/rendering.h"
 #include "daemon/source/scan.h"
 #include "policy/installed.h"
-#include "policy/render/render.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -127,15 +126,8 @@ mca_source_read_manifests(const McaSource *source, gboolean may_be_empty)
 {
     McaRequest *request = mca_request_new();
     g_autoptr(McaManifests) manifests = mca_source_load_manifests(source, may_be_empty, request->findings);
-    if (manifests == NULL)
-        return request;
-
-    g_autoptr(McaDiscovery) discovery = mca_discovery_new(source, manifests);
-    g_autoptr(McaCatalog) catalog =
-        mca_render_uses_streams(manifests) ? mca_discovery_run(discovery, request->findings) : NULL;
-    mca_request_take_config(request,
-                            mca_render(manifests, catalog, source->settings->pool, request->findings), NULL);
-    mca_request_read_policy(request, manifests);
+    if (manifests != NULL)
+        mca_rendering_fill(request, source, manifests);
     return request;
 }
 

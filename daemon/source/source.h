@@ -15,6 +15,8 @@ typedef struct {
     const char *const *from; /* --from, or NULL. Unlike settings, options name paths outside any --root. */
     const char *kubeconfig;  /* --kubeconfig, or NULL */
     McaImageCache *cache;    /* reading adds to it, and never saves it */
+    gboolean config_only;    /* a layered pool's image is neither chosen nor waited for */
+    json_t **explanation;    /* as in McaRenderOptions */
 } McaSource;
 
 gboolean mca_source_is_cluster(const McaSource *source);

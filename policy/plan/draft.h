@@ -73,6 +73,7 @@ McaLedger *mca_draft_adopt(McaDraft *draft);
 GPtrArray *mca_draft_give_up_synced(McaDraft *draft);
 void mca_draft_plan_os(McaDraft *draft);
 void mca_draft_restore_originals(McaDraft *draft);
+void mca_draft_spare_kubeconfigs(McaDraft *draft);
 void mca_draft_claim_storage(McaDraft *draft);
 void mca_draft_claim_units(McaDraft *draft);
 void mca_draft_claim_users(McaDraft *draft);

@@ -132,6 +132,7 @@ draw_up(McaDraft *draft)
 
     mca_draft_plan_os(draft);
     mca_draft_restore_originals(draft);
+    mca_draft_spare_kubeconfigs(draft);
     mca_draft_claim_storage(draft);
     mca_draft_claim_units(draft);
     mca_draft_claim_users(draft);
