@@ -1,5 +1,6 @@
 """The kubelet's configuration, from FeatureGate, KubeletConfig, Node and APIServer."""
 
+import gzip
 import itertools
 import json
 import re
@@ -103,6 +104,20 @@ def test_the_supplied_file_is_the_base_whatever_its_configs_name(agent, dump):
     assert [entry["mode"] for entry in entries(result.json["spec"], "storage", "files")] == [0o600]
 
 
+def test_a_compressed_base_is_decoded_and_drop_ins_gather_under_their_unit(agent):
+    base = supplying(gzip.compress(yaml.safe_dump({**HEAD, "maxPods": 9}).encode()))
+    entries(base["spec"], "storage", "files")[0]["contents"]["compression"] = "gzip"
+    dropins = [machine_config(name, units=[{"name": "kubelet.service", "dropins": [
+        {"name": f"{name}.conf", "contents": "[Service]\n"}]}]) for name in ("10-a", "30-b")]
+
+    settle(agent, source_of(agent, base, *dropins, kubelet_config({"podPidsLimit": 1}, logLevel=2)))
+
+    written = yaml.safe_load((agent.root / KUBELET_CONF[1:]).read_text())
+    assert written == {**HEAD, "maxPods": 9, "podPidsLimit": 1}
+    assert sorted(path.name for path in (agent.root / "etc/systemd/system/kubelet.service.d").iterdir()) == [
+        "10-a.conf", "20-logging.conf", "30-b.conf"]
+
+
 def test_the_gates_are_those_of_the_releases_version(agent):
     gates = feature_gate(gates_for("4.21.0", Old=True), gates_for("4.22.0", New=True))
     result = render(agent, gates, cluster_version(desired={"version": "4.22.0"}))
@@ -133,7 +148,8 @@ def test_a_kubeletconfigs_tls_profile_beats_the_api_servers(agent):
     ([kubelet_config(logLevel=11)], "logLevel"),
     ([kubelet_config({"systemReserved": {"cpu": "1"}}, autoSizingReserved=True)], "autoSizingReserved"),
     ([kubelet_config(tlsSecurityProfile=tls("Custom"))], "minTLSVersion"),
-    ([kubelet_config(tlsSecurityProfile=tls("Custom", minTLSVersion="VersionTLS12", ciphers=["A"]))], "ciphers"),
+    ([kubelet_config(tlsSecurityProfile=tls("Custom", minTLSVersion="VersionTLS12", ciphers=["A"]))],
+     "ciphers"),
     ([kubelet_config(name="a"), kubelet_config(name="b")], "KubeletConfig a; a pool takes one"),
     ([cluster_object("APIServer", tlsSecurityProfile=tls("Newest"))], "Modern, Intermediate"),
     ([cluster_object("Node", workerLatencyProfile="Slow")], "workerLatencyProfile"),
@@ -220,7 +236,8 @@ def test_the_real_kubelet_loads_what_is_rendered_and_rejects_what_is_not(agent, 
 
     for good, bad in ("maxPods: 417", "maxPods: -1"), ("TLS_RSA_WITH_3DES", "TLS_RSA_WITH_4DES"):
         log = kubelet.load(full.replace(good, bad))
-        assert ACCEPTED not in log and re.search("invalid configuration: maxPods|4DES.* not supported", log), log
+        assert ACCEPTED not in log
+        assert re.search("invalid configuration: maxPods|4DES.* not supported", log), log
 
 
 @pytest.mark.slow
@@ -233,10 +250,11 @@ def test_the_real_kubelet_knows_each_field_that_we_do_and_its_type(kubelet):
 
     def sample(path):
         below = {key.removeprefix(path + "."): sample(key) for key in types if key.rpartition(".")[0] == path}
-        return {"object": below, "objects": [below]}.get(types.get(path, "object"), samples.get(types.get(path)))
+        return {**samples, "object": below, "objects": [below]}[types.get(path, "object")]
 
     everything = {**sample(""), **HEAD}
     assert len(everything) > 120
-    assert "failed to validate" in (log := kubelet.load(json.dumps({**everything, "logging": {
-        **everything["logging"], "format": "text"}}))) and "strict decoding" not in log, log
+    everything["logging"]["format"] = "text"
+    log = kubelet.load(json.dumps(everything))
+    assert "failed to validate" in log and "strict decoding" not in log, log
     assert "strict decoding" in kubelet.load(json.dumps({**everything, "maxPod": 1}))

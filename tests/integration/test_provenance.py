@@ -17,8 +17,10 @@ MOTD = machine_config("10-motd", files=[file("/etc/motd", "hello\n")])
 def site(manifests):
     write_manifests(manifests / "base.yaml", machine_config(
         "10-base", kernelArguments=["nosmt iscsi_password=hunter2"], kernelType="realtime",
-        files=[file("/etc/motd", "hunter2"), file("/etc/a", ""), file(KUBELET_CONF, "kind: KubeletConfiguration")],
-        units=[{"name": "a.service", "contents": "# hunter2", "dropins": [{"name": "a.conf", "contents": "#"}]}],
+        files=[file("/etc/motd", "hunter2"), file("/etc/a", ""),
+               file(KUBELET_CONF, "kind: KubeletConfiguration")],
+        units=[{"name": "a.service", "contents": "# hunter2",
+                "dropins": [{"name": "a.conf", "contents": "#"}]}],
         users=[{"name": "core", "passwordHash": "hunter2", "sshAuthorizedKeys": ["hunter2"]}]))
     write_manifests(manifests / "site.yaml", machine_config(
         "20-site", osImageURL=PINNED, kernelType="64k-pages", extensions=["usbguard"],
@@ -63,7 +65,8 @@ def test_explain_prints_the_same_for_people(agent, site):
     assert re.search(r"^file /etc/motd\n"
                      r"  from      .*site.yaml:\d+: MachineConfig 20-site \(contents\)\n"
                      r"  from      .*base.yaml:\d+: MachineConfig 10-base \(mode\)\n"
-                     r"  overrides .*base.yaml:\d+: MachineConfig 10-base \(contents\)\n", result.stdout, re.M)
+                     r"  overrides .*base.yaml:\d+: MachineConfig 10-base \(contents\)\n",
+                     result.stdout, re.M)
     assert "hunter2" not in result.output
 
 
@@ -82,7 +85,7 @@ def test_explain_explains_no_render_that_failed(agent, site):
     ("apps/v1", "Deployment", 0, "skipped; this kind is not read\n"),
     (API_VERSION, "KubletConfig", 1, "write KubeletConfig "),
 ])
-def test_a_document_that_is_not_taken_is_reported_with_its_line(agent, manifests, version, kind, status, words):
+def test_a_document_that_is_not_taken_is_reported_by_line(agent, manifests, version, kind, status, words):
     write_manifests(manifests / "a.yaml", MOTD)
     write_files(manifests, {"b.yaml": f"kind: List\nitems:\n- {{apiVersion: {version}, kind: {kind}}}\n"})
     result = agent.run("render", "--from", manifests, expect=status)

@@ -1,4 +1,4 @@
-"""Where the render and the OS meet: the container runtime, layered pools, and streams at install and later."""
+"""Where the render and the OS meet: the container runtime, layered pools, and streams."""
 
 import re
 import tomllib
@@ -41,7 +41,8 @@ def test_each_runtime_setting_gives_a_drop_in(agent):
 
 
 def test_every_faulty_runtime_setting_is_refused_at_its_line(agent):
-    faults = {"logLevel": "loud", "pidsLimit": 5, "logSizeMax": "8k", "defaultRuntime": "a", "overlaySize": []}
+    faults = {"logLevel": "loud", "pidsLimit": 5, "logSizeMax": "8k", "defaultRuntime": "a",
+              "overlaySize": []}
     result = render(agent, runtime_config(**faults), expect=1)
     assert set(re.findall(r"yaml:\d+: .* spec\.containerRuntimeConfig\.(\w+)", result.stderr)) == set(faults)
 
@@ -135,7 +136,7 @@ def test_the_service_waits_for_a_build_and_goes_on_by_itself(agent, manifests):
     write_manifests(manifests / "a.yaml", MOTD, os_config(), os_build(name, "Building"))
 
     with agent.service("--from", manifests, "--os-backend", "none") as service:
-        service.wait_for(lambda: agent.status()["waitingFor"] == "MachineOSBuild build to succeed", "the wait")
+        service.wait_for(lambda: agent.status()["waitingFor"] == "MachineOSBuild build to succeed", "a wait")
         assert visible(agent.root) == before
         write_manifests(manifests / "a.yaml", MOTD, os_config(), os_build(name, "Succeeded", NEW))
         service.wait_for(lambda: agent.status()["state"] == "Done", "the update")
