@@ -42,7 +42,7 @@ typedef struct {
         *boot_failure; /* for MCA_OCCASION_BOOT: why this boot condemns the update that it tries; or NULL */
     McaHealthOptions health;
     gboolean reboot;           /* whether the agent may ask for one */
-    const McaWindows *windows; /* for that, or NULL */
+    const McaWindows *windows; /* for that; with NULL, inhibitor locks do not hold it either */
     GTimeZone *zone;           /* theirs; NULL if it is unknown */
     McaDriftResponse drift;
     gboolean look_up_tags; /* even if the target is not new */

@@ -27,9 +27,6 @@ describe_window(GTimeZone *zone, gint64 opens)
 static gboolean
 waits_for_window(McaState *state, const McaEngineOptions *options)
 {
-    if (options->windows == NULL)
-        return FALSE;
-
     McaWindowVerdict window =
         mca_windows_judge(options->windows, options->zone, g_get_real_time() / G_USEC_PER_SEC);
     state->wait.until = window.until;
@@ -54,7 +51,8 @@ gboolean
 mca_waiting_decide(McaState *state, const McaHost *host, const McaEngineOptions *options)
 {
     /* An admin who does the reboot also chooses its time. */
-    gboolean reboots = options->reboot && mca_actions_have(state->actions, MCA_ACTION_REBOOT);
+    gboolean reboots =
+        options->reboot && options->windows != NULL && mca_actions_have(state->actions, MCA_ACTION_REBOOT);
 
     mca_waiting_end(state);
     if (state->rollback_from != NULL || (state->changes->len == 0 && state->phase == MCA_PHASE_IDLE))

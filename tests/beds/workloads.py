@@ -62,7 +62,8 @@ class Workloads:
         self._cluster.request("POST", self._budgets, {
             "metadata": {"name": name},
             "spec": {"minAvailable": available, "selector": {"matchLabels": {"app": app}}}})
-        wait_for(lambda: self._cluster.request("GET", f"{self._budgets}/{name}")["status"]["currentHealthy"],
+        path = f"{self._budgets}/{name}"
+        wait_for(lambda: bool(self._cluster.request("GET", path)["status"]["currentHealthy"]),
                  "the budget's status")
 
     def unprotect(self, *names: str) -> None:

@@ -3,10 +3,12 @@
 import secrets
 import signal
 from contextlib import contextmanager
+from datetime import datetime
 
 import pytest
 
 from beds.agent import binary, check_sanitizers, environment
+from beds.clock import Clock
 from beds.kube import NODES
 from beds.kube_fixtures import cluster_fixture  # noqa: F401
 from beds.process import Daemon
@@ -45,9 +47,9 @@ class Node:
         partial.replace(self.kubeconfig)
 
     @contextmanager
-    def drain(self, *args):
+    def drain(self, *args, env=()):
         self.daemon = Daemon([binary().parent / "tests/unit/drain-node", self.kubeconfig, self.name, *args],
-                             self.kubeconfig.with_name("drain.log"), environment())
+                             self.kubeconfig.with_name("drain.log"), {**environment(), **dict(env)})
         try:
             yield self.daemon
         finally:
@@ -175,6 +177,20 @@ def test_does_not_chase_a_pod_that_comes_back_despite_the_cordon(node):
         apps.remove(*apps.terminating())
         node.wait_for("drained")
     assert len(apps.pods()) == 1 and not apps.terminating()
+
+
+def test_gives_up_on_a_terminating_pod_only_if_the_kubelet_is_down(node, tmp_path):
+    clock = Clock(tmp_path / "clock")
+    clock.set(datetime.now().isoformat(), 0)
+    node.apps.run("stuck")
+    node.patch({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}, "/status")
+    with node.drain(env=clock.env):
+        node.wait_for("pod stuck: it is terminating")
+        clock.set(node.apps.pods()["stuck"]["deletionTimestamp"], -57)
+        node.patch({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}, "/status")
+        node.wait_for("drained")
+        node.patch({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}, "/status")
+        node.wait_for("pod stuck: it is terminating")
 
 
 def test_an_admins_cordon_stays(node):

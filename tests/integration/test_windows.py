@@ -1,46 +1,23 @@
 """What holds an update that reboots: windows, on a clock that the test sets, and the real logind's locks."""
 
-import glob
 import signal
 from contextlib import ExitStack
 from datetime import datetime, timedelta, timezone
-from time import time
 
 import pytest
 
 from beds.agent import Agent, file, machine_config, write_files, write_manifests
+from beds.clock import Clock
 from beds.images import layer, os_tree, push_image
-from beds.intercept import sanitized
 from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.kube_host import HARMLESS_FILE
 from beds.logind import Logind
 from beds.os_host import version_of
-from beds.parts import missing
-from beds.process import run
 
 SETTINGS = "etc/mcagent/mcagent.conf"
 BERLIN = "quiet-period-ms=50\nreboot-windows=Sat 02:00-05:00\ntime-zone=Europe/Berlin\n"
 OPENS = "2024-01-06T01:00:00Z"
 WINDOW = "the reboot window that opens on Sat 2024-01-06 at 02:00 CET"
-
-
-class Clock:
-    """The wall clock of the programs that have `env`."""
-
-    def __init__(self, path):
-        library = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
-        if not library:
-            missing("libfaketime is not installed")
-        if sanitized():
-            library.insert(0, run("cc", "-print-file-name=libasan.so").strip())
-        self.path = path
-        self.env = {"LD_PRELOAD": " ".join(library), "FAKETIME_TIMESTAMP_FILE": str(path),
-                    "FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1", "NO_FAKE_STAT": "1"}
-
-    def set(self, moment, early_s):
-        partial = self.path.with_suffix(".partial")
-        partial.write_text(f"{datetime.fromisoformat(moment).timestamp() - early_s - time():+.0f}\n")
-        partial.replace(self.path)
 
 
 @pytest.fixture
