@@ -37,6 +37,10 @@
 #define MCA_MAX_RULES 200 /* for files; as many for units */
 #define MCA_MAX_RULE_ACTIONS 10
 
+/* Pinned images. */
+#define MCA_MAX_PINNED_SETS 100
+#define MCA_MAX_PINNED_IMAGES 500 /* in one set */
+
 /* One plan. */
 #define MCA_MAX_CLAIMS 30000           /* paths, with the parents and links that the entries imply */
 #define MCA_MAX_USUAL_PATH_BYTES 160   /* of longer ones, there may be fewer in proportion */

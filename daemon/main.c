@@ -48,9 +48,13 @@ static const Command commands[] = {
 };
 
 static const Command steps[] = {
-    {"worker", mca_step_worker, TRUE, TRUE},     {"certificates", mca_step_certificates, FALSE, TRUE},
-    {"shutdown", mca_step_shutdown, TRUE, TRUE}, {"boot", mca_step_boot, TRUE, TRUE},
-    {"deadline", mca_step_deadline, TRUE, TRUE}, {NULL},
+    {"worker", mca_step_worker, TRUE, TRUE},
+    {"certificates", mca_step_certificates, FALSE, TRUE},
+    {"pin", mca_step_pin, FALSE, TRUE},
+    {"shutdown", mca_step_shutdown, TRUE, TRUE},
+    {"boot", mca_step_boot, TRUE, TRUE},
+    {"deadline", mca_step_deadline, TRUE, TRUE},
+    {NULL},
 };
 
 static const char summary[] =

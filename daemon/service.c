@@ -8,6 +8,7 @@
 #include "daemon/drift.h"
 #include "daemon/host/state-dir.h"
 #include "daemon/kube/certificate-sync.h"
+#include "daemon/pins/pinner.h"
 #include "daemon/worker.h"
 
 #include <glib-unix.h>
@@ -27,6 +28,7 @@ typedef struct {
     McaWatch *watch;
     McaWatch *drift_watch;
     McaAnnouncer *announcer;
+    McaPinner *pinner; /* or NULL */
     McaAlarm *alarm;
     McaCluster *cluster;              /* or NULL */
     McaCertificateSync *certificates; /* or NULL */
@@ -202,6 +204,7 @@ on_state(McaState *state, gboolean last, gpointer data)
     plan_next_pass(service);
     mca_alarm_set(service->alarm, &service->state->wait);
     plan_tag_look_up(service);
+    mca_pinner_follow(service->pinner);
     advance(service);
 }
 
@@ -339,6 +342,7 @@ on_cluster_event(McaClusterEvent event, gpointer data)
         service->failures = 0;
     }
     mca_announcer_follow_cluster(service->announcer, service->state);
+    mca_pinner_follow(service->pinner);
     advance(service);
 }
 
@@ -422,6 +426,8 @@ mca_service_run(const McaSource *source, const char *const *arguments, gboolean 
             ? mca_certificate_sync_new(mca_cluster_get_api(cluster), mca_cluster_get_reporter(cluster),
                                        source->host->root)
             : NULL;
+    g_autoptr(McaPinner) pinner = once ? NULL : mca_pinner_new(source, arguments, cluster, announcer);
+    service.pinner = pinner;
     service.announcer = announcer;
     service.cluster = cluster;
     service.certificates = certificates;

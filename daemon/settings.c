@@ -12,6 +12,7 @@
 #define DEFAULT_SOURCE MCA_SETTINGS_DIR "/manifests.d"
 #define DEFAULT_QUIET_PERIOD_MS 1000
 #define DEFAULT_DRAIN_TIMEOUT_S 3600
+#define DEFAULT_PIN_RESERVE_MIB 16384
 #define DEFAULT_TAG_INTERVAL_S 3600
 #define DEFAULT_REBOOT_TIMEOUT_S 600
 #define DEFAULT_BOOT_TIMEOUT_S 900
@@ -196,6 +197,12 @@ set_drain_timeout(McaSettings *settings, const char *value, GError **error)
 }
 
 static gboolean
+set_pin_reserve(McaSettings *settings, const char *value, GError **error)
+{
+    return set_number(&settings->pin_reserve_mib, value, error);
+}
+
+static gboolean
 set_tag_interval(McaSettings *settings, const char *value, GError **error)
 {
     if (!g_str_equal(value, "0"))
@@ -303,6 +310,7 @@ static const struct {
     {"quiet-period-ms", set_quiet_period},
     {"drain-timeout-s", set_drain_timeout},
     {"tag-interval-s", set_tag_interval},
+    {"pin-reserve-mib", set_pin_reserve},
     {"reboot-timeout-s", set_reboot_timeout},
     {"boot-timeout-s", set_boot_timeout},
     {"health-timeout-s", set_health_timeout},
@@ -385,6 +393,7 @@ mca_settings_load(McaTree *host, McaFindings *findings)
         .quiet_period_ms = DEFAULT_QUIET_PERIOD_MS,
         .drain_timeout_s = DEFAULT_DRAIN_TIMEOUT_S,
         .tag_interval_s = DEFAULT_TAG_INTERVAL_S,
+        .pin_reserve_mib = DEFAULT_PIN_RESERVE_MIB,
         .reboot_timeout_s = DEFAULT_REBOOT_TIMEOUT_S,
         .boot_timeout_s = DEFAULT_BOOT_TIMEOUT_S,
         .health_units = g_new0(char *, 1),

@@ -27,7 +27,8 @@ typedef struct {
     char *metrics_address; /* this and the next: NULL for auto, and empty for off */
     char *kubelet_health_url;
     McaChoice rollback_on_lost_api; /* unset: except on the control plane */
-    guint tag_interval_s;           /* or 0 for never */
+    guint pin_reserve_mib;
+    guint tag_interval_s; /* or 0 for never */
 } McaSettings;
 
 /* Adds to @findings each fault, with its file and line. */

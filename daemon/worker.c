@@ -122,6 +122,26 @@ die_with_parent(gpointer unused)
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
+GSubprocess *
+mca_worker_spawn(const char *step, const char *const *arguments, int input, GError **error)
+{
+    /* By descriptor, so that the worker is this release even if an update has replaced the file. */
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_strv_builder_add(builder, "/proc/self/exe");
+    g_strv_builder_add(builder, step);
+    for (; *arguments != NULL; arguments++)
+        g_strv_builder_add(builder, *arguments);
+    g_auto(GStrv) argv = g_strv_builder_end(builder);
+
+    g_autoptr(GSubprocessLauncher) launcher = g_subprocess_launcher_new(
+        G_SUBPROCESS_FLAGS_STDOUT_PIPE | (input < 0 ? G_SUBPROCESS_FLAGS_STDIN_PIPE : 0));
+    if (input >= 0)
+        g_subprocess_launcher_take_stdin_fd(launcher, input);
+    g_subprocess_launcher_unsetenv(launcher, "NOTIFY_SOCKET");
+    g_subprocess_launcher_set_child_setup(launcher, die_with_parent, NULL, NULL);
+    return g_subprocess_launcher_spawnv(launcher, (const char *const *)argv, error);
+}
+
 McaWorker *
 mca_worker_start(const char *const *arguments, const McaOrder *order, McaWorkerFunc func, gpointer data,
                  GError **error)
@@ -130,19 +150,7 @@ mca_worker_start(const char *const *arguments, const McaOrder *order, McaWorkerF
     if (input < 0)
         return NULL;
 
-    /* By descriptor, so that the worker is this release even if an update has replaced the file. */
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    g_strv_builder_add(builder, "/proc/self/exe");
-    g_strv_builder_add(builder, "--step=worker");
-    for (; *arguments != NULL; arguments++)
-        g_strv_builder_add(builder, *arguments);
-    g_auto(GStrv) argv = g_strv_builder_end(builder);
-
-    g_autoptr(GSubprocessLauncher) launcher = g_subprocess_launcher_new(G_SUBPROCESS_FLAGS_STDOUT_PIPE);
-    g_subprocess_launcher_take_stdin_fd(launcher, input);
-    g_subprocess_launcher_unsetenv(launcher, "NOTIFY_SOCKET");
-    g_subprocess_launcher_set_child_setup(launcher, die_with_parent, NULL, NULL);
-    GSubprocess *process = g_subprocess_launcher_spawnv(launcher, (const char *const *)argv, error);
+    GSubprocess *process = mca_worker_spawn("--step=worker", arguments, input, error);
     if (process == NULL)
         return mca_null(mca_prefix_error(error, "starting the worker"));
 

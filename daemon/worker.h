@@ -5,6 +5,8 @@
 
 #include "daemon/source/source.h"
 
+#include <gio/gio.h>
+
 typedef struct {
     gboolean finish_only;           /* no request: the source is not known yet */
     const McaClusterTarget *target; /* or NULL, for the worker to read the manifests */
@@ -23,6 +25,10 @@ typedef void (*McaWorkerFunc)(McaState *state, gboolean last, gpointer data);
 /* Runs this program with @arguments, which name the same host and source. */
 McaWorker *mca_worker_start(const char *const *arguments, const McaOrder *order, McaWorkerFunc func,
                             gpointer data, GError **error);
+
+/* The same program for any @step, such as "--step=pin", with a pipe for its output. It dies with this
+ * process. Takes the descriptor @input; with -1, that is a pipe too. */
+GSubprocess *mca_worker_spawn(const char *step, const char *const *arguments, int input, GError **error);
 
 /* Kills the worker. Its last state still arrives. */
 void mca_worker_kill(McaWorker *worker);

@@ -43,6 +43,7 @@ int mca_command_rollback(const McaInvocation *invocation);
 /* What the service and the units run, as --step=NAME. */
 int mca_step_worker(const McaInvocation *invocation);
 int mca_step_certificates(const McaInvocation *invocation);
+int mca_step_pin(const McaInvocation *invocation);
 int mca_step_shutdown(const McaInvocation *invocation);
 int mca_step_boot(const McaInvocation *invocation);
 int mca_step_deadline(const McaInvocation *invocation);

@@ -5,6 +5,7 @@
 #include "daemon/cli/meter.h"
 #include "daemon/host/health.h"
 #include "daemon/kube/certificate-sync.h"
+#include "daemon/pins/round.h"
 #include "daemon/service.h"
 #include "daemon/worker.h"
 
@@ -65,6 +66,12 @@ int
 mca_step_certificates(const McaInvocation *invocation)
 {
     return mca_certificate_sync_main(invocation->source.host);
+}
+
+int
+mca_step_pin(const McaInvocation *invocation)
+{
+    return mca_pin_round_main(&invocation->source);
 }
 
 int

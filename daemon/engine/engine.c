@@ -29,6 +29,7 @@ mca_request_free(McaRequest *request)
     g_clear_pointer(&request->sound_part, mca_target_free);
     g_clear_pointer(&request->target, mca_target_free);
     mca_findings_free(request->findings);
+    g_clear_pointer(&request->pins, g_ptr_array_unref);
     g_free(request->name);
     g_free(request->awaited);
     g_free(request);
@@ -382,14 +383,14 @@ mca_engine_run(McaHost *host, const McaRequest *request, const McaEngineOptions 
     mca_pass_resume_going_back(&pass);
     mca_pass_set_request(&pass, request);
     if (options->supervised)
-        mca_pass_keep_policy(&pass, request);
+        mca_pass_keep_request(&pass, request);
     mca_pass_take_rollback(&pass);
     mca_pass_forget_if_overtaken(&pass);
     take_boot_failure(&pass);
     for (gboolean go_on = !is_boot_step_out_of_turn(&pass); go_on;)
         go_on = run_phase(&pass);
     if (mca_findings_ok(pass.state->findings))
-        mca_pass_keep_policy(&pass, request);
+        mca_pass_keep_request(&pass, request);
 
     /* An update that waits for its reboot goes on, but what is wrong with the source must not go unsaid. */
     if (pass.request != NULL && pass.state->phase >= MCA_PHASE_COMMIT)

@@ -12,8 +12,9 @@ typedef struct {
     McaTarget *target;
     McaTarget *sound_part; /* instead, what is left of a refused config; it is checked, and never applied */
     McaFindings *findings;
-    char *name;    /* of the config that was asked for, if that is known although there is no target */
-    char *awaited; /* what the source still lacks for a target, which is no problem; or NULL */
+    char *name;      /* of the config that was asked for, if that is known although there is no target */
+    char *awaited;   /* what the source still lacks for a target, which is no problem; or NULL */
+    GPtrArray *pins; /* McaPinnedSet, of a manifest directory; or NULL */
 } McaRequest;
 
 typedef enum {

@@ -87,10 +87,12 @@ void mca_pass_resume_going_back(McaPass *pass);
  */
 gboolean mca_pass_reboot(McaPass *pass);
 
-/* In actions.c. The first carries out the state's reloads and restarts. The second stores the policy of
- * @request, which may be NULL, for a rollback that cannot ask the source. */
+/* Carries out the state's reloads and restarts. */
 gboolean mca_pass_run_actions(McaPass *pass, GError **error);
-void mca_pass_keep_policy(McaPass *pass, const McaRequest *request);
+
+/* Stores the policy of @request, which may be NULL, for a rollback that cannot ask the source; and its pinned
+ * images, for the service. */
+void mca_pass_keep_request(McaPass *pass, const McaRequest *request);
 
 /* Health, in gate.c. The first notes which checks are not good before the commit. The second waits until they
  * all have decided, or the deadline; it returns FALSE if an admin has asked for a rollback meanwhile. */

@@ -10,6 +10,8 @@
 #define MCA_FILE_VERIFIED "verified.json"
 #define MCA_FILE_PREVIOUS "previous.json"
 #define MCA_FILE_POLICY "policy.json"
+#define MCA_FILE_PINS "pins.json"
+#define MCA_FILE_PINS_CHANGED "pins-changed"
 #define MCA_FILE_PAUSED "paused"
 #define MCA_FILE_RETRY "retry"
 #define MCA_FILE_ROLLBACK "rollback"

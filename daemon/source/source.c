@@ -8,6 +8,7 @@
 #include "daemon/source/rendering.h"
 #include "daemon/source/scan.h"
 #include "policy/installed.h"
+#include "policy/pinned-images.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -126,8 +127,13 @@ mca_source_read_manifests(const McaSource *source, gboolean may_be_empty)
 {
     McaRequest *request = mca_request_new();
     g_autoptr(McaManifests) manifests = mca_source_load_manifests(source, may_be_empty, request->findings);
-    if (manifests != NULL)
-        mca_rendering_fill(request, source, manifests);
+    if (manifests == NULL)
+        return request;
+
+    mca_rendering_fill(request, source, manifests);
+    if (!mca_source_is_cluster(source))
+        request->pins = mca_pinned_sets_read(manifests, (const char *const[]){source->settings->pool, NULL},
+                                             request->findings);
     return request;
 }
 
