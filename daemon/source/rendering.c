@@ -1,6 +1,7 @@
 #include "daemon/source/rendering.h"
 
 #include "daemon/source/discovery.h"
+#include "daemon/source/policy.h"
 #include "policy/render/layering.h"
 #include "policy/render/render.h"
 
@@ -45,4 +46,5 @@ mca_rendering_fill(McaRequest *request, const McaSource *source, const McaManife
         mca_request_take_config(request, config, NULL);
     else
         add_layering(request, config, manifests, &options);
+    mca_request_read_policy(request, manifests);
 }
