@@ -79,7 +79,10 @@ annotate(McaCluster *cluster, const McaState *state, gboolean may_reboot)
         .rebooting = imminent && may_reboot && mca_actions_have(state->actions, MCA_ACTION_REBOOT),
     };
 
-    mca_cluster_report(cluster, &report);
+    /* Taking a host over writes only the agent's records, which must not make the node unavailable. */
+    if (state->phase == MCA_PHASE_IDLE || reason != NULL || state->changes->len > 0 ||
+        g_strcmp0(state->current.config, state->desired.config) != 0)
+        mca_cluster_report(cluster, &report);
 }
 
 static gboolean
@@ -193,8 +196,10 @@ mca_announcer_new(const McaSource *source, McaCluster *cluster, gboolean once)
     McaAnnouncer *announcer = g_new(McaAnnouncer, 1);
 
     *announcer = (McaAnnouncer){source, once, cluster};
-    if (cluster != NULL)
+    if (cluster != NULL) {
+        mca_cluster_speak_for(cluster, source->host, node_name);
         announcer->events = mca_events_new(mca_cluster_get_api(cluster), node_name);
+    }
     if (under_controller)
         announcer->config_node = mca_config_node_new(cluster, node_name, &announcer->report);
     if (!once)
@@ -239,8 +244,15 @@ mca_announcer_tell(McaAnnouncer *announcer, const McaState *before, const McaSta
         mca_announcer_set_storage_differences(announcer, state->storage_differences);
     if (!announcer->once)
         log_news(before, state);
-    if (announcer->cluster != NULL)
+    /* What is said beside another daemon would go out when that has gone, and be untrue by then. */
+    gboolean speaks =
+        announcer->cluster != NULL && !mca_findings_have(state->findings, MCA_ERROR_OTHER_DAEMON);
+    if (speaks) {
         annotate(announcer->cluster, state, announcer->source->settings->reboot);
+    } else if (announcer->cluster != NULL) {
+        mca_cluster_report(announcer->cluster, &(McaClusterReport){0});
+        announcer->report.standing = NULL;
+    }
     if (copy == NULL)
         return;
 
@@ -252,7 +264,7 @@ mca_announcer_tell(McaAnnouncer *announcer, const McaState *before, const McaSta
     }
     if (announcer->exporter != NULL)
         mca_exporter_note(announcer->exporter, copy, &announcer->standing, last);
-    if (announcer->cluster != NULL)
+    if (speaks)
         tell_cluster(announcer);
 }
 

@@ -1,5 +1,6 @@
 /* The command line. */
 #include "common/collections.h"
+#include "daemon/cli/aliases.h"
 #include "daemon/cli/cli.h"
 #include "daemon/cli/print.h"
 #include "daemon/log.h"
@@ -22,6 +23,8 @@ typedef struct {
     char *rollout;
     char *backend;
     char *step;
+    char *metrics_address; /* these two are for upstream's flags */
+    char *kubelet_health_url;
     GStrv words;
 } Options;
 
@@ -44,6 +47,7 @@ static const Command commands[] = {
     {"retry", mca_command_retry, FALSE, TRUE},
     {"rollback", mca_command_rollback, TRUE, TRUE},
     {"streams", mca_command_streams},
+    {"check-handover", mca_command_check_handover, TRUE},
     {NULL},
 };
 
@@ -53,6 +57,7 @@ static const Command steps[] = {
     {"pin", mca_step_pin, FALSE, TRUE},
     {"shutdown", mca_step_shutdown, TRUE, TRUE},
     {"boot", mca_step_boot, TRUE, TRUE},
+    {"first-boot", mca_step_first_boot, TRUE, TRUE},
     {"deadline", mca_step_deadline, TRUE, TRUE},
     {NULL},
 };
@@ -67,6 +72,7 @@ static const char summary[] =
     "  mcagent streams          list the OS streams, and what each offers\n"
     "  mcagent render           print the MachineConfig that the source gives\n"
     "  mcagent pause | resume   hold updates before their drain; let them go on\n"
+    "  mcagent check-handover   say whether machine-config-daemon could take this host now\n"
     "  mcagent retry            try a target again that was rolled back\n"
     "  mcagent rollback         go back to the config and OS from before the last update";
 
@@ -83,6 +89,8 @@ options_clear(Options *options)
     g_free(options->rollout);
     g_free(options->backend);
     g_free(options->step);
+    g_free(options->metrics_address);
+    g_free(options->kubelet_health_url);
     g_strfreev(options->words);
 }
 
@@ -119,6 +127,8 @@ parse_options(Options *options, char **argv, GError **error)
         {"output", 0, 0, G_OPTION_ARG_FILENAME, &flags->output, "Where render writes, instead of printing", "PATH"},
         {"version", 0, 0, G_OPTION_ARG_NONE, &options->version, "Print the version"},
         {"step", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_STRING, &options->step},
+        {"metrics-address", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_STRING, &options->metrics_address},
+        {"kubelet-health-url", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_STRING, &options->kubelet_health_url},
         {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_STRING_ARRAY, &options->words, NULL, "[COMMAND]"},
         {NULL},
     };
@@ -192,6 +202,8 @@ override_settings(McaSettings *settings, const Options *options, GError **error)
         {"node-name", options->node_name},
         {"rollout", options->rollout},
         {"os-backend", options->backend},
+        {"metrics-address", options->metrics_address},
+        {"kubelet-health-url", options->kubelet_health_url},
         {"reboot", options->no_reboot ? "no" : NULL},
     };
 
@@ -258,7 +270,12 @@ main(int argc, char **argv)
     g_set_prgname("mcagent");
     mca_log_set_up();
 
-    const Command *command = parse_options(&options, argv, &error) ? choose_command(&options, &error) : NULL;
+    g_auto(GStrv) words = NULL;
+    int status;
+    if (!mca_aliases_translate(argv, &words, &status))
+        return status;
+
+    const Command *command = parse_options(&options, words, &error) ? choose_command(&options, &error) : NULL;
     if (command == NULL)
         return fail_usage(error);
     if (options.version) {
@@ -266,7 +283,7 @@ main(int argc, char **argv)
         return MCA_EXIT_SUCCESS;
     }
 
-    int status = run(command, &options, argv + 1);
+    status = run(command, &options, words + 1);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         perror("mcagent: writing the output");
         return MCA_EXIT_FAILURE;

@@ -1,6 +1,7 @@
 #include "daemon/worker.h"
 
 #include "common/limits.h"
+#include "daemon/source/skew.h"
 
 #include <errno.h>
 #include <gio/gio.h>
@@ -189,10 +190,12 @@ make_request(const McaSource *source, const json_t *head, GBytes *manifest)
             ? g_error_new_literal(MCA_ERROR, mca_error_from_name(mca_json_get_string(head, "error.code")),
                                   message)
             : NULL;
-    return mca_source_read_cluster_target(
+    McaRequest *request = mca_source_read_cluster_target(
         source, &(McaClusterTarget){(char *)mca_json_get_string(head, "target.name"),
                                     (char *)mca_json_get_string(head, "target.image"), manifest, error,
                                     mca_json_get(head, "target.policy")});
+    mca_skew_report(source, request, TRUE);
+    return request;
 }
 
 int

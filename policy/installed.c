@@ -27,6 +27,21 @@ mca_installed_read(McaTree *tree, const char *path, McaFindings *findings)
     return config != NULL && !config->faulty ? g_steal_pointer(&config) : NULL;
 }
 
+json_t *
+mca_installed_read_seed(McaTree *tree, GError **error)
+{
+    g_autoptr(McaInode) file = mca_tree_follow(tree, MCA_SEED, MCA_LOOKUP_CONTENTS, error);
+    if (file == NULL || file->contents == NULL)
+        return NULL;
+
+    g_autoptr(json_t) seed = mca_json_load(file->contents, NULL);
+    if (json_string_length(json_object_get(seed, MCA_API_GROUP "/currentConfig")) == 0 ||
+        json_string_length(json_object_get(seed, MCA_API_GROUP "/desiredConfig")) == 0)
+        return mca_null(mca_fail(error, MCA_ERROR_STATE_UNREADABLE,
+                                 MCA_SEED " is no JSON object with currentConfig and desiredConfig"));
+    return g_steal_pointer(&seed);
+}
+
 gboolean
 mca_installed_is_hollow(const McaConfig *config)
 {

@@ -8,6 +8,7 @@
 #define MCA_INSTALL_COPY "/etc/mcs-machine-config-content.json"
 #define MCA_FIRST_BOOT_FILE "/etc/ignition-machine-config-encapsulated.json"
 #define MCA_BOOTSTRAP_KUBECONFIG "/etc/kubernetes/kubeconfig"
+#define MCA_SKEW_REPORT MCA_RECORDS_DIR "/bootstrapconfigdiff"
 #define MCA_SEED MCA_RECORDS_DIR "/node-annotations.json"
 #define MCA_USED_SEED MCA_RECORDS_DIR "/node-annotation.json.bak" /* the singular is upstream's */
 
@@ -21,5 +22,8 @@ gboolean mca_installed_is_hollow(const McaConfig *config);
 /* The file with the config that was applied last: currentconfig, unless only Ignition has written files yet.
  */
 const char *mca_installed_locate_current(McaTree *tree);
+
+/* The annotations that a new Node starts with. NULL if there is no such file, or with @error. */
+json_t *mca_installed_read_seed(McaTree *tree, GError **error);
 
 gboolean mca_installed_has(McaTree *tree, const char *path);

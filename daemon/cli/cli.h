@@ -39,6 +39,7 @@ int mca_command_pause(const McaInvocation *invocation);
 int mca_command_resume(const McaInvocation *invocation);
 int mca_command_retry(const McaInvocation *invocation);
 int mca_command_rollback(const McaInvocation *invocation);
+int mca_command_check_handover(const McaInvocation *invocation);
 
 /* What the service and the units run, as --step=NAME. */
 int mca_step_worker(const McaInvocation *invocation);
@@ -46,6 +47,7 @@ int mca_step_certificates(const McaInvocation *invocation);
 int mca_step_pin(const McaInvocation *invocation);
 int mca_step_shutdown(const McaInvocation *invocation);
 int mca_step_boot(const McaInvocation *invocation);
+int mca_step_first_boot(const McaInvocation *invocation);
 int mca_step_deadline(const McaInvocation *invocation);
 
 /* Both show what is wrong as @flags ask, and return MCA_EXIT_FAILURE. */

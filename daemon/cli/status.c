@@ -2,6 +2,7 @@
 #include "daemon/cli/cli.h"
 #include "daemon/cli/print.h"
 #include "daemon/host/boot.h"
+#include "daemon/host/other-daemon.h"
 #include "daemon/host/state-dir.h"
 
 int
@@ -15,6 +16,8 @@ mca_command_status(const McaInvocation *invocation)
 
     if (mca_state_dir_has(disk, MCA_FILE_PAUSED))
         mca_findings_warn(state->findings, "updates are paused until `mcagent resume`");
+    if (!mca_other_daemon_check(disk, &error))
+        mca_findings_warn(state->findings, "%s", error->message);
     mca_boot_check_fallback(invocation->source.host, state->findings);
     mca_print_state(state, MCA_VIEW_STATUS, NULL, invocation->flags.json);
     return MCA_EXIT_SUCCESS;

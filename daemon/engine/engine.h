@@ -35,6 +35,7 @@ typedef struct {
     char *kubeconfig;         /* where this process finds it; NULL with no cluster */
     char *node_name;
     McaChoice rollback_on_lost_api;
+    gboolean before_kubelet; /* the caller holds units back, so neither they nor the cluster are asked */
 } McaHealthOptions;
 
 typedef struct {

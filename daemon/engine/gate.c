@@ -63,10 +63,14 @@ run_checks(McaPass *pass, const McaConfig *config, gboolean baseline)
 
     if (pass->host->root == NULL) {
         g_auto(GStrv) units = list_units(options, config);
-        mca_health_check_units((const char *const *)units, checks);
+        if (!options->before_kubelet)
+            mca_health_check_units((const char *const *)units, checks);
         mca_health_check_network(checks);
     }
-    if (options->kubeconfig != NULL &&
+    /* Should the service come to verify this update, it must not wait for a Node that has never been. */
+    if (options->before_kubelet && baseline)
+        mca_checks_add(checks, API, MCA_HEALTH_UNSURE, "is not asked");
+    if (options->kubeconfig != NULL && !options->before_kubelet &&
         (baseline || !g_strv_contains((const char *const *)pass->state->excused, API)))
         check_cluster(pass, baseline, checks);
     mca_health_check_programs(

@@ -24,6 +24,8 @@ struct McaApi {
     GQueue waiting;           /* the requests whose exec plugin runs */
     McaConnection *shared;    /* the one for the next watch, or NULL */
     McaTransfers *transfers;
+    McaApiGuard guard; /* or NULL */
+    gpointer guard_data;
 };
 
 struct McaApiRequest {
@@ -283,8 +285,11 @@ start(McaApiRequest *request)
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(McaKubeconfig) config = NULL;
+    McaApi *api = request->api;
+    gboolean writes = request->method != NULL && !g_str_equal(request->method, "GET");
 
-    if (!mca_kube_identity_get(request->identity, &config, &error))
+    if ((writes && api->guard != NULL && !api->guard(api->guard_data, &error)) ||
+        !mca_kube_identity_get(request->identity, &config, &error))
         give_up(request, error);
     else if (config != NULL)
         send_as(request, config);
@@ -449,6 +454,13 @@ void
 mca_api_set_kubelet_kubeconfig(McaApi *api, const char *kubeconfig)
 {
     api->kubelet = mca_kube_identity_new(kubeconfig, on_renewed, api);
+}
+
+void
+mca_api_set_guard(McaApi *api, McaApiGuard guard, gpointer data)
+{
+    api->guard = guard;
+    api->guard_data = data;
 }
 
 void

@@ -1,6 +1,8 @@
 #include "daemon/kube/cluster.h"
 
+#include "daemon/host/other-daemon.h"
 #include "daemon/kube/reporter.h"
+#include "daemon/kube/seeder.h"
 #include "daemon/kube/target.h"
 
 struct McaCluster {
@@ -10,6 +12,7 @@ struct McaCluster {
     McaApi *api;
     McaNodeWatch *watch;
     McaReporter *reporter;
+    McaSeeder *seeder;     /* or NULL */
     McaTargetFetch *fetch; /* NULL if the Node names no config */
     gboolean synced;
 
@@ -76,6 +79,8 @@ dispatch(gpointer data)
     if (cluster->node_changed && node != NULL) {
         follow_desired(cluster, node);
         mca_reporter_wake(cluster->reporter);
+        if (cluster->seeder != NULL)
+            mca_seeder_wake(cluster->seeder);
     }
     cluster->node_changed = FALSE;
 
@@ -104,6 +109,19 @@ mca_cluster_new(const char *kubeconfig, const char *node_name, McaClusterFunc fu
     return cluster;
 }
 
+static gboolean
+check_alone(gpointer host, GError **error)
+{
+    return mca_other_daemon_check(((McaHost *)host)->disk, error);
+}
+
+void
+mca_cluster_speak_for(McaCluster *cluster, McaHost *host, const char *node_name)
+{
+    mca_api_set_guard(cluster->api, check_alone, host);
+    cluster->seeder = mca_seeder_new(cluster->api, cluster->watch, node_name, host);
+}
+
 void
 mca_cluster_free(McaCluster *cluster)
 {
@@ -111,6 +129,7 @@ mca_cluster_free(McaCluster *cluster)
         return;
     g_clear_handle_id(&cluster->dispatcher, g_source_remove);
     mca_target_fetch_free(cluster->fetch);
+    g_clear_pointer(&cluster->seeder, mca_seeder_free);
     mca_reporter_free(cluster->reporter);
     mca_node_watch_free(cluster->watch);
     mca_api_free(cluster->api);

@@ -2,6 +2,7 @@
  * Runs on the default main context and never blocks it. Failed requests are repeated with a back-off. */
 #pragma once
 
+#include "daemon/host/host.h"
 #include "daemon/kube/api.h"
 #include "daemon/kube/reporter.h"
 #include "policy/node-protocol.h"
@@ -31,6 +32,9 @@ typedef void (*McaClusterFunc)(McaClusterEvent event, gpointer data);
 McaCluster *mca_cluster_new(const char *kubeconfig, const char *node_name, McaClusterFunc func, gpointer data,
                             GError **error);
 void mca_cluster_free(McaCluster *cluster);
+
+/* From now on a new Node is seeded from @host, and nothing is written while another daemon runs there. */
+void mca_cluster_speak_for(McaCluster *cluster, McaHost *host, const char *node_name);
 
 /* Whether the Node has been read, and the first fetch of the config that it names has ended. */
 gboolean mca_cluster_is_synced(const McaCluster *cluster);

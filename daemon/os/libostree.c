@@ -48,6 +48,7 @@ mca_libostree_describe(McaOs *os, const McaDeployments *deployments, OstreeDeplo
     described->id = mca_origin_get_id(deployment);
     described->spec = mca_os_spec_copy(build->spec);
     described->kernel_release = kernels->len > 0 ? g_strdup(kernels->pdata[0]) : NULL;
+    described->origin_image = mca_origin_get_image(deployment);
     return described;
 }
 

@@ -108,6 +108,13 @@ read_kargs(OstreeDeployment *deployment, GError **error)
     return g_strv_builder_end(kargs);
 }
 
+char *
+mca_origin_get_image(OstreeDeployment *deployment)
+{
+    g_autofree char *container = get_string(deployment, "origin", "container-image-reference");
+    return container != NULL ? mca_image_ref_from_ostree(container) : NULL;
+}
+
 McaBuild *
 mca_origin_read(OstreeDeployment *deployment, GError **error)
 {
@@ -122,11 +129,10 @@ mca_origin_read(OstreeDeployment *deployment, GError **error)
     build->commit = g_strdup(ostree_deployment_get_csum(deployment));
     build->base = get_base(deployment);
 
-    g_autofree char *container = get_string(deployment, "origin", "container-image-reference");
     if (mca_origin_has_record(deployment))
         read_record(ostree_deployment_get_origin(deployment), build);
-    else if (container != NULL)
-        build->spec->image = mca_image_ref_from_ostree(container);
+    else
+        build->spec->image = mca_origin_get_image(deployment);
     return build;
 }
 

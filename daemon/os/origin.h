@@ -32,6 +32,9 @@ GKeyFile *mca_origin_adopt(const McaBuild *build, OstreeDeployment *staged);
 gboolean mca_origin_has_record(OstreeDeployment *deployment);
 
 char *mca_origin_get_id(OstreeDeployment *deployment);
+
+/* The image in rpm-ostree's own part of the origin, or NULL. */
+char *mca_origin_get_image(OstreeDeployment *deployment);
 gboolean mca_origin_is_ours(OstreeDeployment *deployment);
 
 /* Sets or lifts our pin. An admin's pin stays as it is. */

@@ -12,6 +12,7 @@ mca_deployment_free(McaDeployment *deployment)
     g_free(deployment->id);
     g_clear_pointer(&deployment->spec, mca_os_spec_free);
     g_free(deployment->kernel_release);
+    g_free(deployment->origin_image);
     g_free(deployment);
 }
 

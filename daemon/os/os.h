@@ -12,6 +12,7 @@ typedef struct {
     char *id;             /* opaque; the same from staging until the deployment is removed */
     McaOsSpec *spec;      /* what it was made from */
     char *kernel_release; /* what uname gives when it is booted */
+    char *origin_image;   /* the image as rpm-ostree names it; NULL if it knows of none */
 } McaDeployment;
 
 typedef struct {

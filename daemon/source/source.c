@@ -7,6 +7,7 @@
 #include "daemon/source/policy.h"
 #include "daemon/source/rendering.h"
 #include "daemon/source/scan.h"
+#include "daemon/source/skew.h"
 #include "policy/installed.h"
 #include "policy/pinned-images.h"
 
@@ -277,8 +278,11 @@ ask_cluster(const McaSource *source)
 
     while (cluster != NULL && !mca_cluster_is_synced(cluster) && mca_cluster_get_error(cluster) == NULL)
         g_main_context_iteration(NULL, TRUE);
-    if (cluster != NULL && mca_cluster_get_target(cluster) != NULL)
-        return mca_source_read_cluster_target(source, mca_cluster_get_target(cluster));
+    if (cluster != NULL && mca_cluster_get_target(cluster) != NULL) {
+        McaRequest *answer = mca_source_read_cluster_target(source, mca_cluster_get_target(cluster));
+        mca_skew_report(source, answer, FALSE);
+        return answer;
+    }
 
     McaRequest *request = mca_request_new();
     const GError *cause = cluster != NULL ? mca_cluster_get_error(cluster) : error;

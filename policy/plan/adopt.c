@@ -1,8 +1,16 @@
-/* The ledger of a host whose current config was applied by machine-config-daemon or by Ignition. */
+/* A host whose current config was applied by machine-config-daemon or by Ignition: its ledger, and what the
+ * install has left. */
 #include "common/collections.h"
 #include "common/paths.h"
+#include "common/text.h"
+#include "common/unit-file.h"
+#include "policy/installed.h"
 #include "policy/plan/draft.h"
 #include "policy/plan/enablement.h"
+
+#include <sys/stat.h>
+
+#define IGNITION_PRESET "/etc/systemd/system-preset/20-ignition.preset"
 
 static gboolean
 exists(McaDraft *draft, const char *path)
@@ -63,6 +71,31 @@ adopt_user(McaDraft *draft, McaLedger *ledger, const McaUser *user)
         g_hash_table_insert(ledger->passwords, g_strdup(user->name), g_strdup("*"));
 }
 
+/* machine-config-daemon saves what it finds at its first update, which is Ignition's file and not the OS's.
+ */
+static void
+disown_installed_copies(McaDraft *draft, McaLedger *ledger)
+{
+    g_autoptr(McaConfig) installed =
+        exists(draft, MCA_ORIGINALS_DIR) ? mca_installed_read(draft->tree, MCA_INSTALL_COPY, NULL) : NULL;
+    if (installed == NULL)
+        return;
+
+    MCA_FOREACH (const McaEntry, entry, installed->entries) {
+        g_autofree char *path = mca_tree_resolve(draft->tree, entry->path, MCA_RESOLVE_PARENTS, NULL);
+        McaRecord *record = path != NULL ? g_hash_table_lookup(ledger->records, path) : NULL;
+        if (record == NULL || record->saved_at == NULL || entry->contents == NULL)
+            continue;
+
+        g_autoptr(McaInode) copy =
+            mca_draft_lookup(draft, draft->tree, record->saved_at, MCA_LOOKUP_CONTENTS);
+        if (copy->contents != NULL && g_bytes_equal(copy->contents, entry->contents)) {
+            record->original = MCA_ORIGINAL_DEFAULT;
+            g_clear_pointer(&record->saved_at, g_free);
+        }
+    }
+}
+
 McaLedger *
 mca_draft_adopt(McaDraft *draft)
 {
@@ -78,7 +111,76 @@ mca_draft_adopt(McaDraft *draft)
     MCA_FOREACH (const McaUser, user, draft->current->users)
         adopt_user(draft, ledger, user);
 
+    disown_installed_copies(draft, ledger);
+
     g_strfreev(ledger->kargs);
     ledger->kargs = g_strdupv(draft->current->os->kargs);
     return ledger;
+}
+
+/* As systemd judges it, which applies presets in the first boot alone. */
+static gboolean
+has_booted(McaDraft *draft)
+{
+    g_autofree char *id = mca_draft_read_text(draft, "/etc/machine-id");
+    return exists(draft, "/etc/machine-id") && !g_str_has_prefix(id, "uninitialized");
+}
+
+/* A line is "enable NAME", or "enable TEMPLATE INSTANCE...". */
+static gboolean
+enables(const char *line, const char *name)
+{
+    g_auto(GStrv) words = g_strsplit(line, " ", -1);
+    if (g_strv_length(words) < 2 || !g_str_equal(words[0], "enable"))
+        return FALSE;
+
+    g_autofree char *template = mca_unit_name_get_template(name);
+    g_autofree char *instance = mca_unit_name_get_instance(name);
+    return g_str_equal(words[1], name) ||
+           (g_strcmp0(words[1], template) == 0 && g_strv_contains((const char *const *)words + 2, instance));
+}
+
+gboolean
+mca_draft_awaits_preset(McaDraft *draft, const char *unit)
+{
+    if (!exists(draft, IGNITION_PRESET) || has_booted(draft))
+        return FALSE;
+
+    g_autofree char *text = mca_draft_read_text(draft, IGNITION_PRESET);
+    g_autoptr(GString) line = g_string_new(NULL);
+    for (const char *cursor = text; mca_text_next_line(&cursor, line);)
+        if (enables(line->str, unit))
+            return TRUE;
+    return FALSE;
+}
+
+static void
+make_private(McaDraft *draft, const char *path)
+{
+    g_autoptr(McaInode) seen = mca_draft_lookup(draft, draft->tree, path, MCA_LOOKUP_METADATA);
+    if (seen->type != MCA_INODE_FILE || (seen->mode & S_IROTH) == 0 ||
+        g_hash_table_contains(draft->claims, path))
+        return;
+
+    g_autoptr(McaInode) found = mca_draft_lookup(draft, draft->tree, path, MCA_LOOKUP_CONTENTS);
+    g_autoptr(McaInode) closed =
+        found->contents != NULL ? mca_inode_new_file(found->contents, 0600, found->uid, found->gid) : NULL;
+    if (closed != NULL)
+        mca_draft_put_own(draft, path, closed);
+}
+
+void
+mca_draft_tidy_install(McaDraft *draft)
+{
+    if (!exists(draft, MCA_INSTALL_COPY))
+        return;
+
+    /* The config server lets everyone read them, the pull secret and the bootstrap token included. */
+    make_private(draft, MCA_INSTALL_COPY);
+    make_private(draft, MCA_BOOTSTRAP_KUBECONFIG);
+
+    /* Any `systemctl preset` would bring back the enablement of the install. */
+    g_autoptr(McaInode) absent = mca_inode_new_absent();
+    if (has_booted(draft) && !g_hash_table_contains(draft->claims, IGNITION_PRESET))
+        mca_draft_put_own(draft, IGNITION_PRESET, absent);
 }

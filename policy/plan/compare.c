@@ -80,6 +80,12 @@ note_change(McaDraft *draft, const McaStep *step)
     if (record == NULL || record->kind == MCA_KIND_PARENT)
         return NULL;
 
+    /* Ignition has enabled the unit. This is only the link that the first boot would make. */
+    if (record == claimed && record->kind == MCA_KIND_UNIT && step->before->type == MCA_INODE_ABSENT &&
+        step->after->type == MCA_INODE_SYMLINK && !g_str_equal(step->after->target, "/dev/null") &&
+        mca_draft_awaits_preset(draft, record->name))
+        return NULL;
+
     McaVerb verb = MCA_VERB_ADD;
     g_autofree char *detail = NULL;
     if (record->kind == MCA_KIND_UNIT || record->kind == MCA_KIND_USER) {

@@ -79,6 +79,7 @@ void mca_draft_claim_units(McaDraft *draft);
 void mca_draft_claim_users(McaDraft *draft);
 void mca_draft_claim_live_image(McaDraft *draft);
 void mca_draft_keep_originals(McaDraft *draft);
+void mca_draft_tidy_install(McaDraft *draft);
 void mca_draft_compare(McaDraft *draft);
 void mca_draft_preflight(McaDraft *draft);
 
@@ -94,5 +95,7 @@ gboolean mca_draft_find_user(McaDraft *draft, const char *name, McaAccount *acco
 /* Sets *@id for the user or group @owner of an entry, unless it names none. */
 void mca_draft_resolve_owner(McaDraft *draft, const McaClaimant *by, const McaOwner *owner, gboolean group,
                              guint32 *id);
+/* Whether Ignition has enabled @unit, in a tree whose first boot is yet to make the links. */
+gboolean mca_draft_awaits_preset(McaDraft *draft, const char *unit);
 /* What happens to the unit or user @name, going by whether the current and the target config have it. */
 McaVerb mca_draft_get_verb(McaDraft *draft, McaKind kind, const char *name);

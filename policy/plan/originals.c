@@ -3,6 +3,7 @@
 #include "common/limits.h"
 #include "common/overlay.h"
 #include "common/paths.h"
+#include "policy/installed.h"
 #include "policy/plan/draft.h"
 
 static McaInode *
@@ -46,9 +47,26 @@ holds_files(McaDraft *draft, const char *path)
     return names->len > 0;
 }
 
+/* A config that came from the config server has that server's additions. The cluster's own config lacks them,
+ * and yet the node needs them. */
+static void
+let_go_of_install_files(McaDraft *draft)
+{
+    static const char *const added[] = {MCA_INSTALL_COPY, MCA_SEED, MCA_BOOTSTRAP_KUBECONFIG};
+
+    if (!g_hash_table_contains(draft->old->records, MCA_INSTALL_COPY))
+        return;
+    MCA_FOREACH (const McaEntry, entry, draft->target->config->entries)
+        if (g_str_equal(entry->path, MCA_INSTALL_COPY))
+            return;
+    for (gsize i = 0; i < G_N_ELEMENTS(added); i++)
+        g_hash_table_remove(draft->old->records, added[i]);
+}
+
 void
 mca_draft_restore_originals(McaDraft *draft)
 {
+    let_go_of_install_files(draft);
     g_autoptr(GPtrArray) paths = mca_table_sorted_keys(draft->old->records);
 
     /* Children first, so that a directory is seen without them. One that holds someone else's files stays. */

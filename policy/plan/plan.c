@@ -138,6 +138,7 @@ draw_up(McaDraft *draft)
     mca_draft_claim_users(draft);
     mca_draft_claim_live_image(draft);
     mca_draft_keep_originals(draft);
+    mca_draft_tidy_install(draft);
     gboolean same_config = means_the_same(draft->current, draft->target->config);
     draft->plan->is_current =
         same_config && g_strcmp0(draft->plan->current_image, draft->target->layered_image) == 0;
