@@ -1,8 +1,16 @@
 # What mcagent needs under a controller. Apply with: kubectl apply -f rbac.yaml
+# On OpenShift, apply rbac-openshift.yaml too. docs/identities.md compares the three identities:
 #
-# The kubelet's identity (group system:nodes) is the better choice: the Node authorizer already lets it read
-# and patch its own Node, and the NodeRestriction admission plugin keeps it from the others.
-# Any other identity joins the group mcagent, and can then patch every Node.
+# - The kubelet's (group system:nodes) is the best. The Node authorizer already lets it read and patch its own
+#   Node and send Events, and the NodeRestriction admission plugin keeps it from other Nodes.
+# - The service account kube-system/mcagent cannot patch Nodes, and goes with the setting kubelet-kubeconfig.
+# - Any other joins the group mcagent, and can then patch every Node.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: mcagent
+  namespace: kube-system
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -18,29 +26,19 @@ rules:
     verbs: [get]
   - apiGroups: [machineconfiguration.openshift.io]
     resources: [machineconfigpools, pinnedimagesets]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [machineconfiguration.openshift.io]
     resources: [controllerconfigs]
     resourceNames: [machine-config-controller]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [operator.openshift.io]
     resources: [machineconfigurations]
     resourceNames: [cluster]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [config.openshift.io]
     resources: [featuregates]
     resourceNames: [cluster]
-    verbs: [get, list, watch]
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: [kubeconfig-data]
-    verbs: [get, list, watch]
-  - apiGroups: [machineconfiguration.openshift.io]
-    resources: [machineconfignodes]
-    verbs: [get, list, watch, create, patch]
-  - apiGroups: [machineconfiguration.openshift.io]
-    resources: [machineconfignodes/status]
-    verbs: [patch]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -50,6 +48,24 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mcagent-
 subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:nodes"}
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: mcagent}
+  - {kind: ServiceAccount, namespace: kube-system, name: mcagent}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: mcagent-node-reader
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: mcagent-node-reader
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mcagent-node-reader}
+subjects:
+  - {kind: ServiceAccount, namespace: kube-system, name: mcagent}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

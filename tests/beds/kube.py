@@ -14,7 +14,7 @@ import threading
 import time
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Callable, Mapping
 
@@ -30,6 +30,7 @@ NODES = "/api/v1/nodes"
 MACHINE_CONFIGS = f"/apis/{GROUP}/v1/machineconfigs"
 DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 OPERATOR_NAMESPACE = "openshift-machine-config-operator"
+CONTROLLER = "machine-config-controller"  # the name under which it writes
 QEMU_HOST = "10.0.2.2"  # where a guest on QEMU's user network finds the host's loopback
 SERVER_NAME = "api.mcagent.test"  # in the serving certificate, and in no DNS
 START_SECONDS = 180.0
@@ -54,9 +55,9 @@ spec:
 AUDIT_POLICY = """
 apiVersion: audit.k8s.io/v1
 kind: Policy
-omitStages: [ResponseStarted, ResponseComplete]
+omitStages: [ResponseStarted]
 rules:
-  - {level: Metadata, userGroups: [mcagent, "system:nodes"]}
+  - {level: Metadata, userGroups: [mcagent, "system:nodes", "system:serviceaccounts"]}
 """
 
 
@@ -144,6 +145,21 @@ class Cluster:
         return self._issue(f"kubelet-{node}", f"/O=system:nodes/CN=system:node:{node}",
                            "extendedKeyUsage=clientAuth")
 
+    def kubelet_user(self, node: str) -> Json:
+        certificate, key = self.issue_kubelet_certificate(node)
+        return {"client-certificate": str(certificate), "client-key": str(key)}
+
+    def account_user(self, node: str | None, account: str = "kube-system/mcagent",
+                     asker: Json | None = None) -> Json:
+        """A new token of a service account, bound to `node`."""
+        space, name = account.split("/")
+        spec: Json = {}
+        if node:
+            uid = self.request("GET", f"{NODES}/{node}")["metadata"]["uid"]
+            spec["boundObjectRef"] = {"apiVersion": "v1", "kind": "Node", "name": node, "uid": uid}
+        path = f"/api/v1/namespaces/{space}/serviceaccounts/{name}/token"
+        return {"token": self.request("POST", path, {"spec": spec}, asker)["status"]["token"]}
+
     def _write_credentials(self) -> None:
         self._directory.mkdir(parents=True, exist_ok=True)
         self._make_certificate("ca", "/CN=mcagent test CA", "-addext", "keyUsage=keyCertSign")
@@ -191,8 +207,10 @@ class Cluster:
         return False
 
     def _load_definitions(self) -> None:
+        wait_for(partial(self._answers, "/api/v1/namespaces/kube-system"), "the namespace kube-system")
         self.request("POST", "/api/v1/namespaces", {"metadata": {"name": OPERATOR_NAMESPACE}})
         self.apply(CHECKOUT / "policy/cluster/rbac.yaml")
+        self.apply(CHECKOUT / "policy/cluster/rbac-openshift.yaml")
         self.define(machine_config_crd())
 
     def define(self, *definitions: Json) -> None:
@@ -213,17 +231,26 @@ class Cluster:
             plural = item["kind"].lower().replace("policy", "policie", item["kind"].endswith("Policy")) + "s"
             self.request("POST", f"{root}/{item['apiVersion']}{scope}/{plural}", item)
 
-    def send(self, method: str, path: str, body: Json | None = None) -> http.client.HTTPSConnection:
-        """Sends a request as the administrator, and leaves the response to the caller."""
-        connection = http.client.HTTPSConnection("127.0.0.1", self.port, timeout=WAIT_SECONDS,
-                                                 context=ssl.create_default_context(cafile=self.ca_file))
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return ssl.create_default_context(cafile=self.ca_file)
+
+    def send(self, method: str, path: str, body: Json | None = None,
+             user: Json | None = None) -> http.client.HTTPSConnection:
+        """Leaves the response to the caller. `user` is as in a kubeconfig; by default the administrator."""
+        user, tls = user or {"token": self._admin_token}, self._tls
+        if "client-key" in user:
+            tls = ssl.create_default_context(cafile=self.ca_file)
+            tls.load_cert_chain(user["client-certificate"], user["client-key"])
+        login = {"Authorization": f"Bearer {user['token']}"} if "token" in user else {}
+        connection = http.client.HTTPSConnection("127.0.0.1", self.port, timeout=WAIT_SECONDS, context=tls)
         media_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         connection.request(method, path, None if body is None else json.dumps(body),
-                           {"Authorization": f"Bearer {self._admin_token}", "Content-Type": media_type})
+                           {**login, "Content-Type": media_type})
         return connection
 
-    def request(self, method: str, path: str, body: Json | None = None) -> Json:
-        with closing(self.send(method, path, body)) as connection:
+    def request(self, method: str, path: str, body: Json | None = None, user: Json | None = None) -> Json:
+        with closing(self.send(method, path, body, user)) as connection:
             response = connection.getresponse()
             answer: Json = json.load(response)
         if response.status >= http.HTTPStatus.BAD_REQUEST:
@@ -255,11 +282,15 @@ class Cluster:
         })
         return text
 
+    def audit(self, stage: str = "ResponseComplete") -> list[Json]:
+        """The server's record of what agents have asked."""
+        whole_lines = (self._directory / "audit.log").read_text().split("\n")[:-1]
+        return [json.loads(line) for line in whole_lines if f'"stage":"{stage}"' in line]
+
     def agent_requests(self, name: str,
                        resources: tuple[str, ...] = ("nodes", "machineconfigs")) -> list[str]:
         """The verbs of all that agents have asked about the object `name`, writes of no effect included."""
-        whole_lines = (self._directory / "audit.log").read_text().split("\n")[:-1]
-        asked = ((event["verb"], event.get("objectRef", {})) for event in map(json.loads, whole_lines))
+        asked = ((event["verb"], event.get("objectRef", {})) for event in self.audit("RequestReceived"))
         return [verb for verb, about in asked if about.get("name") == name and about["resource"] in resources]
 
 
@@ -363,10 +394,13 @@ class Controller:
     def annotate(self, **annotations: str | None) -> None:
         """None deletes an annotation."""
         prefixed = {PREFIX + key: value for key, value in annotations.items()}
-        self._cluster.request("PATCH", self._path, {"metadata": {"annotations": prefixed}})
+        self._patch({"metadata": {"annotations": prefixed}}, CONTROLLER)
 
-    def cordon(self, cordoned: bool = True) -> None:
-        self._cluster.request("PATCH", self._path, {"spec": {"unschedulable": cordoned}})
+    def cordon(self, cordoned: bool = True, manager: str = CONTROLLER) -> None:
+        self._patch({"spec": {"unschedulable": cordoned}}, manager)
+
+    def _patch(self, patch: Json, manager: str) -> None:
+        self._cluster.request("PATCH", f"{self._path}?fieldManager={manager}", patch)
 
     def set_desired(self, config: str, image: str | None = None) -> None:
         self.annotate(desiredConfig=config, desiredImage=image)

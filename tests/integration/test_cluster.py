@@ -3,9 +3,12 @@
 import pytest
 
 from beds.agent import file, snapshot, write_files
+from beds.kube import NODES, PREFIX
 from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.kube_host import DRAINING_FILE, HARMLESS_FILE
+from beds.process import wait_for
 
+KEEP_CORDON = "mcagent/keep-cordon"
 IMAGE = "registry.example/os@sha256:" + "a" * 64
 
 
@@ -240,3 +243,57 @@ def test_an_update_with_no_drain_leaves_an_admins_cordon(host):
         host.settle_on(host.create_config("new", file(DRAINING_FILE, "old"), file(HARMLESS_FILE, "{}")))
         assert host.read(HARMLESS_FILE) == "{}"
         assert host.controller.node().cordoned
+
+
+def restart(host, service):
+    service.process.kill()
+    service.process.wait()
+    return host.service()
+
+
+@pytest.mark.parametrize("moment", ["before", "during", "marked"])
+def test_an_admins_cordon_outlasts_a_drain_and_a_restart(host, moment):
+    controller, new = host.controller, host.create_config("new")
+    with host.settled_service() as service:
+        controller.automatic = ("uncordon",)
+        if moment == "before":
+            # With no record of who did it, the moment alone tells.
+            controller.cordon()
+        controller.set_desired(new)
+        controller.wait_for_request(f"drain-{new}")
+        with restart(host, service):
+            if moment == "during":
+                controller.cordon(manager="kubectl")
+            if moment == "marked":
+                host.cluster.request("PATCH", f"{NODES}/{host.name}", {
+                    "spec": {"unschedulable": True}, "metadata": {"annotations": {KEEP_CORDON: "true"}}})
+            controller.answer(f"drain-{new}")
+            node = controller.wait_until_settled()
+            assert (node.cordoned, node.request, host.read()) == (True, None, "new")
+
+            controller.cordon(False)
+            controller.automatic = ("drain", "uncordon")
+            wait_for(lambda: KEEP_CORDON not in host.cluster.request(
+                "GET", f"{NODES}/{host.name}")["metadata"]["annotations"], "the mark to go")
+            host.settle_on(host.config_name("old"))
+            assert not controller.node().cordoned
+
+
+def test_a_withdrawn_drain_leaves_an_admins_cordon_even_if_it_is_answered_late(host):
+    controller = host.controller
+    with host.settled_service():
+        controller.automatic = ()
+        controller.cordon(manager="kubectl")
+        new = start_drain(host)
+        host.settle_on(host.config_name("old"))
+        controller.automatic = ()
+        controller.annotate(lastAppliedDrain=f"drain-{new}")
+        assert controller.wait_for(lambda node: node.request is None).cordoned
+
+
+def test_a_drain_that_an_admin_answers_by_hand_still_ends_uncordoned(host):
+    with host.settled_service():
+        new = start_drain(host)
+        host.cluster.request("PATCH", f"{NODES}/{host.name}?fieldManager=kubectl-annotate",
+                             {"metadata": {"annotations": {PREFIX + "lastAppliedDrain": f"drain-{new}"}}})
+        assert not host.controller.wait_until_settled().cordoned

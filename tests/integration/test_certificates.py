@@ -1,0 +1,196 @@
+"""The files that follow the ControllerConfig, and the rotation of the API server's CA."""
+
+import base64
+import json
+import signal
+import stat
+
+import pytest
+import yaml
+
+from beds.agent import Agent, file, machine_config, write_files, write_manifests
+from beds.certificates import Authority
+from beds.kube import GROUP, OPERATOR_NAMESPACE, PREFIX
+from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
+from beds.kube_host import DRAINING_FILE, Host
+from beds.node_policy import definition
+from beds.plain import changes
+
+CONFIGS = f"/apis/{GROUP}/v1/controllerconfigs"
+CONFIG_MAPS = f"/api/v1/namespaces/{OPERATOR_NAMESPACE}/configmaps"
+KUBELET_CA = "/etc/kubernetes/kubelet-ca.crt"
+CLOUD_CA = "/etc/kubernetes/static-pod-resources/configmaps/cloud-config/ca-bundle.pem"
+PULL_SECRET = "/etc/mco/internal-registry-pull-secret.json"
+REGISTRIES = "/etc/docker/certs.d"
+KUBECONFIGS = "/etc/kubernetes/kubeconfig", "/var/lib/kubelet/kubeconfig"
+ROTATION = "/var/lib/mcagent/rotation.crt"
+SYNCED = "lastSyncedControllerConfigResourceVersion"
+
+
+def encode(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+def bundle(**registries):
+    return [{"file": name, "data": encode(text)} for name, text in registries.items()]
+
+
+def write(agent, expect=0, **order):
+    """Runs the writer as the service does."""
+    return agent.run("--step=certificates", stdin=json.dumps(order), expect=expect)
+
+
+def registry_files(root):
+    top = root / REGISTRIES[1:]
+    return {str(path.relative_to(top)): path.read_text() for path in top.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def operator(cluster):
+    """Call it to change the ControllerConfig; it returns the new version."""
+    cluster.define(definition(GROUP, "ControllerConfig"))
+    spec = {**dict.fromkeys(["baseOSContainerImage", "cloudProviderConfig", "clusterDNSIP", "ipFamilies",
+                             "releaseImage"], ""),
+            **dict.fromkeys(["additionalTrustBundle", "cloudProviderCAData", "dns", "infra", "network", "proxy"]),
+            "images": {}, "rootCAData": encode("root"), "kubeAPIServerServingCAData": encode("first")}
+    cluster.request("POST", CONFIGS, {"apiVersion": f"{GROUP}/v1", "kind": "ControllerConfig", "spec": spec,
+                                      "metadata": {"name": "machine-config-controller"}})
+
+    def change(rotate=None, **fields):
+        patch = {"metadata": {"annotations": {PREFIX + "service-ca-rotate": rotate}}, "spec": fields}
+        answer = cluster.request("PATCH", f"{CONFIGS}/machine-config-controller", patch)
+        return answer["metadata"]["resourceVersion"]
+
+    yield change
+    cluster.request("DELETE", f"{CONFIGS}/machine-config-controller")
+
+
+def wait_for_sync(host, version):
+    return host.controller.wait_for(lambda node: node[SYNCED] == version, "the certificates")
+
+
+def test_certificates_arrive_while_an_update_waits_and_no_config_undoes_them(host, operator):
+    host.write_kubeconfig(host.cluster.kubeconfig(user=host.cluster.kubelet_user(host.name)))
+    secret = '{"auths": {"very-secret": {}}}'
+    with host.service() as service:
+        wait_for_sync(host, operator())
+        host.agent.run("pause")
+        host.controller.set_desired(host.create_config("stale", file(KUBELET_CA, "stale"), file(DRAINING_FILE, "a")))
+        host.controller.wait_for_state("Working")
+        wait_for_sync(host, operator(kubeAPIServerServingCAData=encode("second"),
+                                     internalRegistryPullSecret=encode(secret),
+                                     imageRegistryBundleData=bundle(**{"inner..5000": "inner"})))
+        assert [host.read(path) for path in (KUBELET_CA, CLOUD_CA, PULL_SECRET, DRAINING_FILE)] == [
+            "second\n", "\n", secret + "\n", None]
+        assert stat.S_IMODE((host.agent.root / PULL_SECRET[1:]).stat().st_mode) == 0o600
+        assert registry_files(host.agent.root) == {"inner:5000/ca.crt": "inner"}
+
+        host.agent.run("resume")
+        host.controller.wait_until_settled()
+        host.settle_on(host.create_config("without"))
+        assert "Degraded" not in host.controller.values("state")
+
+        # One bad entry holds up neither the others nor an update.
+        operator(imageRegistryBundleData=bundle(**{"a/b": "bad", "outer": "outer"}))
+        assert '"a/b" is not HOST' in host.controller.wait_for_state("Degraded")["reason"]
+        assert registry_files(host.agent.root) == {"outer/ca.crt": "outer"}
+        host.controller.set_desired(last := host.create_config("last"))
+        assert host.controller.wait_for(lambda node: node["currentConfig"] == last)["state"] == "Degraded"
+        wait_for_sync(host, operator(imageRegistryBundleData=None))
+        host.controller.wait_until_settled()
+
+        (host.agent.root / PULL_SECRET[1:]).unlink()
+        service.process.send_signal(signal.SIGHUP)
+        service.wait_for(lambda: host.read(PULL_SECRET), "the lost file")
+    assert service.log().count(f"wrote {KUBELET_CA}") == 2 and host.read(KUBELET_CA) == "second\n"
+    assert "very-secret" not in service.log()
+
+
+def test_certificates_are_in_the_deployment_that_an_update_boots(host, operator, sysroot):
+    host = Host(host.cluster, host.controller, Agent(sysroot.path))
+    host.backend = "ostree"
+    installed = sysroot.default
+    with host.service() as service:
+        wait_for_sync(host, operator(imageRegistryBundleUserData=bundle(mine="mine")))
+        host.settle_on(host.create_config("stale", file(KUBELET_CA, "stale"), file(DRAINING_FILE, "a")))
+    assert sysroot.default != installed
+    assert (sysroot.default / KUBELET_CA[1:]).read_text() == "first\n"
+    assert registry_files(sysroot.default) == {"mine/ca.crt": "mine"}
+    assert service.log().count(f"wrote {KUBELET_CA}") == 1
+
+
+def test_only_what_the_agent_wrote_is_replaced_or_removed(agent, manifests):
+    others = {"admin/ca.crt": "admin", "shared/ca.crt": "admin", "mixed/client.cert": "admin"}
+    write_files(agent.root / REGISTRIES[1:], {**others, "upstream/ca.crt": "1"})
+    source = write_manifests(manifests / "a.yaml", machine_config("a", files=[file(f"{REGISTRIES}/config/ca.crt", "1")]))
+    agent.apply(source)
+    others["config/ca.crt"] = "1"
+
+    for text in "1", "2":
+        write(agent, imageRegistryBundleData=bundle(shared="loses", edited=text),
+              imageRegistryBundleUserData=bundle(shared=text, mixed=text, upstream=text, config=text))
+        ours = "shared/cluster-ca.crt", "config/cluster-ca.crt", "mixed/ca.crt", "upstream/ca.crt", "edited/ca.crt"
+        assert registry_files(agent.root) == {**others, **dict.fromkeys(ours, text)}
+
+    write_files(agent.root / REGISTRIES[1:], {"edited/ca.crt": "admin"})
+    write(agent)
+    assert registry_files(agent.root) == {**others, "edited/ca.crt": "admin"}
+    assert not (agent.root / REGISTRIES[1:] / "upstream").exists()
+    assert changes(agent.plan(source)) == []
+
+
+def test_a_configs_copy_counts_only_until_something_newer_is_there(agent, manifests):
+    def source(text, controller=True):
+        config = machine_config("a", files=[file(KUBELET_CA, text)] if text else [])
+        config["metadata"]["annotations"] = {PREFIX + "generated-by-controller-version": "1"} if controller else {}
+        return write_manifests(manifests / "a.yaml", config)
+
+    target = agent.root / KUBELET_CA[1:]
+    for text in "one", "two":
+        agent.apply(source(text))
+        assert target.read_text() == text
+    target.write_text("from machine-config-daemon")
+    for text in "two", "three", None:
+        assert changes(agent.apply(source(text))) == []
+    assert target.read_text() == "from machine-config-daemon"
+
+    agent.apply(source("with no controller", controller=False))
+    assert target.read_text() == "with no controller"
+    write(agent, kubeAPIServerServingCAData=encode("synced\n"))
+    write(agent, kubeAPIServerServingCAData="")
+    assert changes(agent.apply(source(None, controller=False))) == []
+    assert target.read_text() == "synced\n"
+
+
+def kubeconfig_trusting(pem):
+    return {"clusters": [{"name": "a", "cluster": {"server": "https://a", "certificate-authority-data": encode(pem)}}],
+            "users": [{"name": "b", "user": {"token": "0123"}}], "current-context": "yes"}
+
+
+def test_the_servers_ca_is_rotated_but_never_to_a_damaged_bundle(host, operator, tmp_path):
+    old = host.cluster.ca_file.read_text()
+    new = old + Authority(tmp_path / "next").pem
+    write_files(host.agent.root, dict.fromkeys(KUBECONFIGS, yaml.safe_dump(kubeconfig_trusting(old))))
+    kubelets = host.agent.root / KUBECONFIGS[1][1:]
+    kubelets.chmod(0o600)
+
+    def all_trust(pem):
+        return all(yaml.safe_load(host.read(path)) == kubeconfig_trusting(pem) for path in KUBECONFIGS)
+
+    host.cluster.request("POST", CONFIG_MAPS,
+                         {"metadata": {"name": "kubeconfig-data"}, "data": {"ca-bundle.crt": new[:-100]}})
+    try:
+        with host.settled_service() as service:
+            operator("true", kubeAPIServerServingCAData=encode("second"))
+            node = host.controller.wait_for_state("Degraded")
+            assert "certificate 2 is damaged" in node["reason"] and node["lastObservedServerCAAnnotation"] == ""
+            assert all_trust(old) and host.read(KUBELET_CA) == "second\n"
+
+            host.cluster.request("PATCH", f"{CONFIG_MAPS}/kubeconfig-data", {"data": {"ca-bundle.crt": new}})
+            host.controller.wait_for(lambda node: node["lastObservedServerCAAnnotation"] == "true" and node.settled)
+            assert all_trust(new) and stat.S_IMODE(kubelets.stat().st_mode) == 0o600
+            wait_for_sync(host, operator("true", kubeAPIServerServingCAData=encode("third")))
+            assert service.log().count("have the API server's new CA") == 1
+            assert wait_for_sync(host, operator("false"))["lastObservedServerCAAnnotation"] == "false"
+    finally:
+        host.cluster.request("DELETE", f"{CONFIG_MAPS}/kubeconfig-data")

@@ -1,0 +1,120 @@
+"""A pool of three ostree hosts, each with another kind of identity, under a controller and upstream's CRDs."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from beds.agent import Agent, file, machine_config, write_files
+from beds.images import layer, os_tree, push_image
+from beds.kube import GROUP, NODES
+from beds.kube_fixtures import cluster_fixture, openshift_fixture  # noqa: F401
+from beds.kube_host import DRAINING_FILE, HARMLESS_FILE
+from beds.parts import need
+from beds.pool import Pool
+from beds.process import wait_for
+from beds.sysroot import make_sysroot, remove
+
+ROLE = "node-role.kubernetes.io/trio"
+NAMES = ["trio-account", "trio-group", "trio-kubelet"]
+API = f"/apis/{GROUP}/v1"
+RELOADING_FILE = "/etc/containers/policy.json"
+
+
+def configure(cluster, name, sysroot):
+    """Returns the host's settings, having written the kubeconfigs that they name."""
+    own = {"trio-account": cluster.account_user(name), "trio-kubelet": cluster.kubelet_user(name)}.get(name)
+    write_files(sysroot.var, {"lib/agent.kubeconfig": cluster.kubeconfig(user=own)})
+    settings = f"kubeconfig=/var/lib/agent.kubeconfig\nnode-name={name}\n"
+    if name != "trio-account":
+        return settings
+    write_files(sysroot.var, {"lib/kubelet/kubeconfig": cluster.kubeconfig(user=cluster.kubelet_user(name))})
+    return settings + "kubelet-kubeconfig=/var/lib/kubelet/kubeconfig\n"
+
+
+@pytest.fixture
+def sysroots(openshift, registry, tmp_path):
+    """Of the Nodes in NAMES, whose agents run."""
+    need("ostree")
+    with ExitStack() as stack:
+        openshift.request("POST", f"{API}/machineconfigpools", {
+            "apiVersion": f"{GROUP}/v1", "kind": "MachineConfigPool", "metadata": {"name": "trio"},
+            "spec": {"nodeSelector": {"matchLabels": {ROLE: ""}}}})
+        stack.callback(openshift.request, "DELETE", f"{API}/machineconfigpools/trio")
+        made = []
+        for name in NAMES:
+            openshift.create_node(name, "trio-installed")
+            openshift.request("PATCH", f"{NODES}/{name}", {"metadata": {"labels": {ROLE: ""}}})
+            stack.callback(remove, tmp_path / name)
+            made.append(sysroot := make_sysroot(tmp_path / name, registry.host))
+            write_files(sysroot.etc, {"mcagent/mcagent.conf": configure(openshift, name, sysroot)})
+        openshift.create_machine_config("trio-installed", machine_config("installed")["spec"])
+        for sysroot in made:
+            agent = Agent(sysroot.path)
+            service = stack.enter_context(agent.service())
+            service.wait_for(lambda: "Done: trio-installed" in service.log(), "the installed config")
+        yield made
+
+
+def test_a_pool_is_rolled_through_every_kind_of_update_and_no_write_is_rejected(openshift, registry, sysroots):
+    start = len(openshift.audit())
+    pool, files = Pool(openshift, ROLE), []
+
+    def create(name, *more):
+        openshift.create_machine_config(name, machine_config(name, files=[*files, *more])["spec"])
+        return name
+
+    def roll(config, image=None):
+        """Returns who was drained, and who has another deployment."""
+        before = [sysroot.default for sysroot in sysroots]
+        pool.roll(config, image)
+        assert pool.most_unavailable == 1
+        return pool.drained, [name for name, old, new in zip(NAMES, before, sysroots) if new.default != old]
+
+    def read(path):
+        return {((each.var.parent if path.startswith("/var") else each.default) / path[1:]).read_text()
+                for each in sysroots}
+
+    files.append(file(HARMLESS_FILE, "{}"))
+    assert roll(create("trio-file")) == ([], [])
+    assert read(HARMLESS_FILE) == {"{}"}
+
+    files.append(file(RELOADING_FILE, trust := '{"default": [{"type": "insecureAcceptAnything"}]}'))
+    assert roll(create("trio-reload")) == ([], [])
+    assert read(RELOADING_FILE) == {trust}
+
+    files.append(file(DRAINING_FILE, "good"))
+    assert roll(good := create("trio-reboot")) == (NAMES, NAMES)
+    assert read(DRAINING_FILE) == {"good"}
+
+    image = push_image(registry, "layered", [layer(os_tree("0")), layer({"usr/bin/extra": "layered"})])
+    assert roll(good, image) == (NAMES, NAMES)
+    assert read("/usr/bin/extra") == {"layered"}
+
+    # One is refused at once, and one only by the health check after its reboot. Neither passes the first node.
+    refused = create("trio-refused", file("/etc/bad", "x", append=[{"source": "data:,more"}]))
+    unhealthy = create("trio-unhealthy", file("/etc/mcagent/health.d/check", "#!/bin/sh\nexit 1\n", mode=0o755))
+    for bad, state, drained in (refused, "Unreconcilable", []), (unhealthy, "Degraded", NAMES[:1]):
+        pool.roll(bad, image, until=lambda pool: any(each.failing and each.healthy and not each.node.request
+                                                     for each in pool.members))
+        assert [each.node["state"] for each in pool.members] == [state, "Done", "Done"]
+        assert ([each.aim[0] for each in pool.members], pool.drained) == ([bad, good, good], drained)
+        assert roll(good, image) == ([], [])
+    assert not (sysroots[0].etc / "mcagent/health.d").exists()
+
+    def is_updated(name):
+        status = openshift.request("GET", f"{API}/machineconfignodes/{name}")["status"]
+        return status["configVersion"]["current"] == good and any(
+            (each["type"], each["status"]) == ("Updated", "True") for each in status["conditions"])
+
+    wait_for(lambda: all(map(is_updated, NAMES)), "the MachineConfigNodes")
+    asked = [(event["user"]["username"], event["verb"], event["objectRef"]["resource"],
+              event["responseStatus"]["code"]) for event in openshift.audit()[start:]]
+    writes = {each for each in asked if each[1] not in ("get", "list", "watch")}
+    assert [each for each in asked if each[3] in (401, 403)] == []
+    # A conflict is the server's answer to a write on an outdated version, which is then made again.
+    assert [each for each in writes if each[3] not in (200, 201, 409)] == []
+    assert {(user, resource) for user, _, resource, _ in writes} == {
+        ("system:serviceaccount:kube-system:mcagent", "machineconfignodes"),
+        *(("system:node:trio-account", resource) for resource in ("nodes", "events")),
+        *((user, resource) for user in ("mcagent", "system:node:trio-kubelet")
+          for resource in ("nodes", "events", "machineconfignodes"))}
