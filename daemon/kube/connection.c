@@ -1,6 +1,7 @@
 #include "daemon/kube/connection.h"
 
 #include "common/error.h"
+#include "common/text.h"
 #include "daemon/host/fd.h"
 
 #include <string.h>
@@ -12,7 +13,7 @@
 #define KEEPALIVE_IDLE_S 30L
 #define KEEPALIVE_INTERVAL_S 5L
 /* Earlier ones have other HTTP/2 code, on which sharing was never tried. */
-#define FIRST_SHARING_LIBCURL CURL_VERSION_BITS(8, 1, 0)
+#define FIRST_SHARING_LIBCURL CURL_VERSION_BITS(7, 88, 0)
 
 typedef struct {
     GBytes *pem; /* or NULL */
@@ -137,16 +138,32 @@ set_transport(CURL *easy, gboolean shared)
 #endif
 }
 
+static gboolean
+may_use_proxy(const McaKubeconfig *config)
+{
+    static const char *const variables[] = {"https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"};
+
+    for (gsize i = 0; i < G_N_ELEMENTS(variables); i++)
+        if (!mca_text_is_empty(g_getenv(variables[i])))
+            return TRUE;
+    return config->proxy != NULL;
+}
+
+/* Only by the names of its files does libcurl tell one McaConnection's socket from another's. Through a
+ * proxy, sharing was never tried. */
+static gboolean
+can_share(const McaConnection *connection, const McaKubeconfig *config)
+{
+    return (connection->authority.pem != NULL || connection->key.pem != NULL) && !may_use_proxy(config) &&
+           curl_version_info(CURLVERSION_NOW)->version_num >= FIRST_SHARING_LIBCURL;
+}
+
 void
 mca_connection_apply(const McaConnection *connection, CURL *easy, const McaKubeconfig *config,
                      const char *path, gboolean shared)
 {
-    /* Only by the names of these files does libcurl tell one McaConnection's socket from another's. */
-    gboolean has_files = connection->authority.pem != NULL || connection->key.pem != NULL;
-
     set_address(connection, easy, config, path);
-    set_transport(easy, shared && has_files &&
-                            curl_version_info(CURLVERSION_NOW)->version_num >= FIRST_SHARING_LIBCURL);
+    set_transport(easy, shared && can_share(connection, config));
     set_credentials(connection, easy, config);
 }
 

@@ -106,6 +106,7 @@ class Cluster:
         self._directory = directory
         self._daemons: dict[str, Daemon] = {}
         self._admin_token = secrets.token_hex(16)
+        self.admin_user: Json = {"token": self._admin_token}
         self.agent_token = secrets.token_hex(16)
         self.ca_file = directory / "ca.crt"
         self.port, self._etcd_port, self._peer_port = free_ports(3)
@@ -238,7 +239,7 @@ class Cluster:
     def send(self, method: str, path: str, body: Json | None = None,
              user: Json | None = None) -> http.client.HTTPSConnection:
         """Leaves the response to the caller. `user` is as in a kubeconfig; by default the administrator."""
-        user, tls = user or {"token": self._admin_token}, self._tls
+        user, tls = user or self.admin_user, self._tls
         if "client-key" in user:
             tls = ssl.create_default_context(cafile=self.ca_file)
             tls.load_cert_chain(user["client-certificate"], user["client-key"])
@@ -261,7 +262,8 @@ class Cluster:
         """With `config`, the Node is settled on it, as after an installation. Keys come without prefix."""
         seed = {"currentConfig": config, "desiredConfig": config, "state": "Done"} if config else {}
         prefixed = {PREFIX + key: value for key, value in {**seed, **annotations}.items()}
-        self.request("POST", NODES, {"metadata": {"name": name, "annotations": prefixed}})
+        self.request("POST", NODES, {"metadata": {"name": name, "annotations": prefixed,
+                                                  "labels": {"kubernetes.io/hostname": name}}})
 
     def create_machine_config(self, name: str, spec: Json) -> None:
         self.request("POST", MACHINE_CONFIGS, {"apiVersion": f"{GROUP}/v1", "kind": "MachineConfig",

@@ -1,6 +1,7 @@
 """The files that follow the ControllerConfig, and the rotation of the API server's CA."""
 
 import base64
+import itertools
 import json
 import signal
 import stat
@@ -8,8 +9,9 @@ import stat
 import pytest
 import yaml
 
-from beds.agent import Agent, file, machine_config, write_files, write_manifests
+from beds.agent import Agent, file, machine_config, make_tree, write_files, write_manifests
 from beds.certificates import Authority
+from beds.intercept import KILL, PROCEED, interceptor_fixture  # noqa: F401
 from beds.kube import GROUP, OPERATOR_NAMESPACE, PREFIX
 from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.kube_host import DRAINING_FILE, Host
@@ -141,7 +143,7 @@ def test_only_what_the_agent_wrote_is_replaced_or_removed(agent, manifests):
 
 def test_a_configs_copy_counts_only_until_something_newer_is_there(agent, manifests):
     def source(text, controller=True):
-        config = machine_config("a", files=[file(KUBELET_CA, text)] if text else [])
+        config = machine_config("rendered-a", files=[file(KUBELET_CA, text)] if text else [])
         config["metadata"]["annotations"] = {PREFIX + "generated-by-controller-version": "1"} if controller else {}
         return write_manifests(manifests / "a.yaml", config)
 
@@ -194,3 +196,36 @@ def test_the_servers_ca_is_rotated_but_never_to_a_damaged_bundle(host, operator,
             assert wait_for_sync(host, operator("false"))["lastObservedServerCAAnnotation"] == "false"
     finally:
         host.cluster.request("DELETE", f"{CONFIG_MAPS}/kubeconfig-data")
+
+
+def test_a_kill_at_any_write_leaves_whole_files_and_is_made_up_for(tmp_path, interceptor):
+    old, new = (Authority(tmp_path / name).pem for name in ("old", "new"))
+    order = tmp_path / "order"
+    order.write_text(json.dumps({"serverCA": new, "imageRegistryBundleData": bundle(kept="2", added="2")}))
+    halfway = 0
+
+    for point in itertools.count():
+        agent = Agent(make_tree(tmp_path / f"tree-{point}"))
+        write_files(agent.root, dict.fromkeys(KUBECONFIGS, yaml.safe_dump(kubeconfig_trusting(old))))
+        write(agent, imageRegistryBundleData=bundle(kept="1", dropped="1"))
+        renames = itertools.count()
+
+        def judge(call):
+            return KILL if call.startswith(("rename", "unlink")) and next(renames) == point else PROCEED
+
+        def trusted():
+            found = [yaml.safe_load((agent.root / path[1:]).read_text()) for path in KUBECONFIGS]
+            return [[kubeconfig_trusting(old), kubeconfig_trusting(new)].index(each) for each in found]
+
+        command = ["sh", "-c", 'exec "$@" <"$0"', str(order), *agent.command("--step=certificates")]
+        if interceptor.run(command, judge).returncode == 0:
+            break
+        begun = (agent.root / ROTATION[1:]).exists()
+        assert begun or trusted() == [0, 0]
+        halfway += trusted() == [1, 0]
+
+        # By now the cluster has withdrawn all, and no longer speaks of a rotation.
+        write(agent)
+        assert trusted() == [begun, begun] and not (agent.root / ROTATION[1:]).exists()
+        assert [name for name in registry_files(agent.root) if "/." not in name] == []
+    assert halfway and trusted() == [1, 1]

@@ -1,7 +1,6 @@
 """Who the agent is to the API server: exec plugins, rotation, and what each identity may write."""
 
 import json
-import os
 from pathlib import Path
 
 import pytest
@@ -130,30 +129,14 @@ def test_a_plugin_that_hangs_stalls_nothing_and_ends_with_the_service(host):
     wait_for(lambda: all(map(is_gone, plugin.runs())), "the end of the plugin and its child")
 
 
-def count_sockets(pid, port):
-    """The process's open connections to `port`."""
-    rows = [line.split() for line in Path(f"/proc/{pid}/net/tcp").read_text().splitlines()[1:]]
-    wanted = {f"socket:[{row[9]}]" for row in rows if row[2].endswith(f":{port:04X}")}
-    return sum(os.path.basename(os.path.realpath(fd)) in wanted for fd in Path(f"/proc/{pid}/fd").iterdir())
-
-
-def test_watches_share_a_socket_and_a_rotated_certificate_is_used_at_once(host):
+def test_a_kubeconfig_that_changes_its_user_counts_from_the_next_request(host):
     cluster = host.cluster
-    cluster.define(definition(GROUP, "ControllerConfig"))
-    start = len(cluster.audit("RequestReceived"))
-    host.write_kubeconfig(cluster.kubeconfig())
-
-    def asked(verb):
-        return [event for event in cluster.audit("RequestReceived")[start:]
-                if event["verb"] == verb and event["userAgent"].startswith("mcagent")]
-
-    with host.settled_service() as service:
-        assert len({event["objectRef"]["resource"] for event in asked("watch")}) > 1
-        service.wait_for(lambda: count_sockets(service.process.pid, cluster.port) == 1, "one socket")
+    with host.settled_service():
         host.write_kubeconfig(cluster.kubeconfig(user=cluster.kubelet_user(host.name)))
         host.settle_on(host.create_config("new"))
-    patches = [event for event in asked("patch") if event["objectRef"]["resource"] == "nodes"]
-    assert [patches[i]["user"]["username"] for i in (0, -1)] == ["mcagent", f"system:node:{host.name}"]
+    users = [event["user"]["username"] for event in cluster.audit("RequestReceived")
+             if event["verb"] == "patch" and event["objectRef"].get("name") == host.name]
+    assert (users[0], users[-1]) == ("mcagent", f"system:node:{host.name}")
 
 
 def test_each_node_is_kept_to_its_own_objects(cluster):

@@ -74,6 +74,7 @@ def test_a_pool_is_rolled_through_every_kind_of_update_and_no_write_is_rejected(
         return {((each.var.parent if path.startswith("/var") else each.default) / path[1:]).read_text()
                 for each in sysroots}
 
+    pool.roll("trio-installed")
     files.append(file(HARMLESS_FILE, "{}"))
     assert roll(create("trio-file")) == ([], [])
     assert read(HARMLESS_FILE) == {"{}"}
