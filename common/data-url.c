@@ -64,7 +64,7 @@ skip_header(const char *url, gboolean *base64, GError **error)
             return mca_null(
                 fail_at(error, url, at, "write data:,TEXT, or a media type such as text/plain there"));
         at = skip_token(at);
-        if (*at != '/' || skip_token(at + 1) == at + 1)
+        if (*at != '/')
             return mca_null(fail_at(error, url, at, cure));
         at = skip_token(at + 1);
     }

@@ -38,6 +38,8 @@ ONLY_WE_REFUSE = {
     "Odd account": ("a user has no name|holds a colon or a", {"passwd": {"users": [{"name": "a:b"}]}}),
     "Odd unit name": ("name is not that of a (unit|drop-in)", units(name="../a.service")),
     "Odd unit text": (r"line \d+ of contents", units(contents="[Un\nit]\n")),
+    "Odd compression": (r"ignition\.\S+compression is unknown;", {"ignition": {
+        "version": "3.0.0", "config": {"replace": {"source": "data:,", "compression": "xz"}}}}),
 }
 NULL_ITEM = "Null item"
 
@@ -56,7 +58,7 @@ def without_null_items(value):
 
 
 def compare(agent, config):
-    """"valid" or "invalid" if both say so, or else the name of the difference."""
+    """"valid" or "invalid" if both say so; else the name of the difference, or what both said."""
     manifest = machine_config("50-test")
     manifest["spec"]["config"] = config
     result = agent.run("render", "--from", "-", stdin=json.dumps(manifest), expect=None)
@@ -66,17 +68,19 @@ def compare(agent, config):
     if valid == (result.returncode == 0):
         return "valid" if valid else "invalid"
     if not valid:
-        assert has_null_item(config) and validate(without_null_items(config))[0], story
-        return NULL_ITEM
+        return NULL_ITEM if has_null_item(config) and validate(without_null_items(config))[0] else story
     names = [next((name for name, (pattern, _) in ONLY_WE_REFUSE.items() if re.search(pattern, line)), None)
              for line in result.stderr.splitlines() if line.startswith("error")]
-    assert names and all(names), story
-    return names[0]
+    if "Odd compression" in names and "Unused key compression" not in report:
+        return story
+    return names[0] if names and all(names) else story
 
 
 @pytest.mark.slow
 def test_generated_configs_get_the_same_verdict(agent):
     outcomes = Counter(compare(agent, generate(seed)) for seed in range(CONFIGS))
+    unexplained = set(outcomes) - {"valid", "invalid", NULL_ITEM, *ONLY_WE_REFUSE}
+    assert not unexplained, "\n".join(unexplained)
     print(outcomes)
     assert min(outcomes["valid"], outcomes["invalid"]) > CONFIGS / 4
     assert outcomes["valid"] + outcomes["invalid"] > CONFIGS * 0.9
