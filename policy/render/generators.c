@@ -1,6 +1,7 @@
 #include "policy/render/generators.h"
 
 #include "common/ignition.h"
+#include "policy/render/images/images.h"
 #include "policy/render/kubelet.h"
 #include "policy/render/merge.h"
 #include "policy/render/runtime.h"
@@ -11,6 +12,7 @@ typedef struct {
 } Generator;
 
 static const Generator generators[] = {
+    {"registries", mca_images_generate},
     {"containerruntime", mca_runtime_generate},
     {"kubelet", mca_kubelet_generate},
 };
