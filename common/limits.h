@@ -46,8 +46,7 @@
 #define MCA_MAX_SCOPE_BYTES 512
 #define MCA_MAX_IMAGE_NAMES 5000             /* policies, scopes, sources, mirrors and entries together */
 #define MCA_MAX_IMAGE_SETTINGS_BYTES MCA_MIB /* a file that they build on */
-#define MCA_MAX_IMAGE_POLICY_BYTES (16 * MCA_MIB) /* the policy files that they give; also registries.conf   \
-                                                   */
+#define MCA_MAX_IMAGE_POLICY_BYTES (16 * MCA_MIB) /* all policy files; also registries.conf */
 
 /* One plan. */
 #define MCA_MAX_CLAIMS 30000           /* paths, with the parents and links that the entries imply */
