@@ -292,3 +292,4 @@ include build-aux/render.am
 include build-aux/formats.am
 include build-aux/rollout.am
 include build-aux/drain.am
+include build-aux/layers.am
