@@ -97,10 +97,24 @@ add_actions_of_type(McaPlan *plan, const GPtrArray *matches, McaActionType type)
         add_once(plan, type, peek(plan, match, type)->service, match->change, match->rule);
 }
 
+static gboolean
+is_acted_on(const GPtrArray *matches, const char *unit)
+{
+    MCA_FOREACH (const Match, match, matches)
+        MCA_FOREACH (const McaAction, action, match->rule->actions)
+            if (g_strcmp0(action->service, unit) == 0)
+                return TRUE;
+    return FALSE;
+}
+
 static void
 add_service_actions(McaPlan *plan, const GPtrArray *matches)
 {
     add_actions_of_type(plan, matches, MCA_ACTION_DAEMON_RELOAD);
+    /* A rule that forgets it must not have a unit run as it was defined before the update. */
+    MCA_FOREACH (const McaChange, change, plan->changes)
+        if (change->kind == MCA_KIND_UNIT && is_acted_on(matches, change->name))
+            add_once(plan, MCA_ACTION_DAEMON_RELOAD, NULL, change, NULL);
     add_actions_of_type(plan, matches, MCA_ACTION_RESTART);
     add_actions_of_type(plan, matches, MCA_ACTION_RELOAD);
 }
@@ -209,8 +223,10 @@ mca_disruption_decide(McaPlan *plan)
 
     MCA_FOREACH (const McaAction, action, plan->actions)
         if (action->service != NULL && !can_run(plan, action))
-            mca_findings_warn(plan->findings, "%s: the host has no %s, so its %s is skipped", action->cause,
-                              action->service, action->type == MCA_ACTION_RELOAD ? "reload" : "restart");
+            mca_findings_warn(
+                plan->findings,
+                "%s: the host has no %s, so its %s is skipped, unless the unit is made at run time",
+                action->cause, action->service, action->type == MCA_ACTION_RELOAD ? "reload" : "restart");
 }
 
 void

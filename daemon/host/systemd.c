@@ -10,7 +10,6 @@
 #include <systemd/sd-login.h>
 
 #define LOGIND "org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager"
-#define UNITS_PATH "/org/freedesktop/systemd1/unit"
 #define JOB_TIMEOUT_US (10 * G_TIME_SPAN_MINUTE)
 #define SIGNAL_REBOOT (SIGRTMIN + 5) /* from systemd(1) */
 
@@ -78,7 +77,7 @@ check_state(sd_bus *bus, const char *unit, const char *property, const char *wan
     g_autofree char *path = NULL;
     g_autofree char *value = NULL;
 
-    int result = sd_bus_path_encode(UNITS_PATH, unit, &path);
+    int result = sd_bus_path_encode("/org/freedesktop/systemd1/unit", unit, &path);
     if (result >= 0)
         result = sd_bus_get_property_string(bus, "org.freedesktop.systemd1", path,
                                             "org.freedesktop.systemd1.Unit", property, &cause, &value);
@@ -92,19 +91,6 @@ reload_manager(sd_bus *bus, GError **error)
     g_auto(sd_bus_error) cause = SD_BUS_ERROR_NULL;
     int result = sd_bus_call_method(bus, MCA_BUS_MANAGER, "Reload", &cause, NULL, NULL);
     return result >= 0 || mca_bus_fail(error, result, &cause);
-}
-
-/* A rule that forgets DaemonReload must not have a unit run as it was defined before the update. */
-static gboolean
-reload_manager_for(sd_bus *bus, const char *unit, GError **error)
-{
-    g_autofree char *path = NULL;
-    int stale = FALSE;
-
-    if (sd_bus_path_encode(UNITS_PATH, unit, &path) >= 0)
-        (void)sd_bus_get_property_trivial(bus, MCA_BUS_SYSTEMD, path, MCA_BUS_SYSTEMD ".Unit",
-                                          "NeedDaemonReload", NULL, 'b', &stale);
-    return !stale || reload_manager(bus, error);
 }
 
 static gboolean
@@ -149,8 +135,7 @@ run_action(sd_bus *bus, const McaAction *action, GError **error)
     /* A restart also starts: the unit that updates the CA trust runs once and is then inactive. */
     gboolean reload = action->type == MCA_ACTION_RELOAD;
     gboolean applies;
-    if (!reload_manager_for(bus, action->service, error) ||
-        !check_state(bus, action->service, reload ? "ActiveState" : "LoadState", reload ? "active" : "loaded",
+    if (!check_state(bus, action->service, reload ? "ActiveState" : "LoadState", reload ? "active" : "loaded",
                      &applies, error))
         return FALSE;
     if (!reload && g_str_equal(action->service, MCA_CA_TRUST_UNIT))

@@ -71,7 +71,8 @@ static const char *const prices[][3] = {
     /* Each kind has its own rules, and the OS has none. */
     {FILES(PATH("/", JUST("None"))), "a.service", "Drain Reboot"},
     {FILES(PATH("/", JUST("None"))), "quiet", "Drain Reboot"},
-    {SPEC("units: [" UNIT("a.service", RESTART("a")) "]"), "a.service core", "Restart:a"},
+    {SPEC("units: [" UNIT("a.service", RESTART("a")) "]"), "a.service core", "DaemonReload Restart:a"},
+    {SPEC("units: [" UNIT("a.service", RELOAD("b")) "]"), "a.service", "Reload:b"},
     {SPEC("sshkey: {actions: [" RELOAD("sshd") "]}"), "core", "Reload:sshd"},
     {SPEC("sshkey: {actions: null}"), "core", ""},
     /* Once each, and in order. */
