@@ -1,0 +1,112 @@
+"""The first boot under a real systemd, in a container that borrows this machine's /usr."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from beds.agent import binary, check_sanitizers, file, machine_config, make_tree, write_files
+from beds.openshift import FIRST_BOOT_FILE, install
+from beds.parts import missing, need
+from beds.plain import UNITS
+from beds.process import CHECKOUT, run
+
+pytestmark = pytest.mark.slow
+
+REBOOT = 133  # systemd-nspawn's exit status, with --keep-unit
+FIRST_BOOT_ONLY = f"ConditionPathExists=/{FIRST_BOOT_FILE}"
+
+
+def witness(name, order, install_section):
+    return (f"[Unit]\n{order}\n[Service]\nType=oneshot\nRemainAfterExit=yes\n"
+            f"ExecStart=/bin/sh -c 'echo {name} $(cat /etc/motd) >>/var/ran'\n[Install]\n{install_section}\n")
+
+
+# With the dependencies of those in a rendered config.
+OPENSHIFT_UNITS = {
+    "kubelet-dependencies.target": "[Unit]\nRequires=basic.target network-online.target\n",
+    "firstboot-osupdate.target": "[Unit]\nRequires=basic.target\n[Install]\nWantedBy=multi-user.target\n",
+    "machine-config-daemon-pull.service": witness(
+        "pull", f"{FIRST_BOOT_ONLY}\nWants=network-online.target\nAfter=network-online.target",
+        "RequiredBy=machine-config-daemon-firstboot.service"),
+    "machine-config-daemon-firstboot.service": witness(
+        "upstream",
+        f"{FIRST_BOOT_ONLY}\nAfter=machine-config-daemon-pull.service\nBefore=kubelet-dependencies.target",
+        "RequiredBy=firstboot-osupdate.target"),
+    "kubelet.service": witness(
+        "kubelet", "Requires=kubelet-dependencies.target\nAfter=kubelet-dependencies.target",
+        "WantedBy=multi-user.target"),
+}
+THE_END = ("[Unit]\nAfter=kubelet.service mcagent.service\nSuccessAction=exit\nFailureAction=exit\n"
+           "[Service]\nType=oneshot\nExecStart=/opt/mcagent status\n[Install]\nWantedBy=multi-user.target\n")
+
+
+@pytest.fixture
+def machine(tmp_path):
+    need("systemd-nspawn")
+    if subprocess.run(["unshare", "--net", "--mount", "--pid", "--fork", "true"]).returncode != 0:
+        missing("namespaces are not available")
+    root = make_tree(tmp_path / "machine")
+    units = {path.name.removesuffix(".in"): path.read_text().replace("@bindir@", "/opt")
+             for path in (CHECKOUT / "units").glob("mcagent*") if path.suffix in (".in", ".timer")}
+    units |= {**OPENSHIFT_UNITS, "the-end.service": THE_END}
+    write_files(root / UNITS, units)
+    write_files(root, {"etc/machine-id": "1" * 32 + "\n", "etc/os-release": "ID=test\n",
+                       "etc/passwd": "root:x:0:0::/root:/bin/sh\nmessagebus:x:99:99::/:/bin/false\n",
+                       "etc/group": "root:x:0:\nmessagebus:x:99:\n", "opt/.keep": ""})
+    for name in "bin", "sbin", "lib", "lib64":
+        (root / name).symlink_to(f"usr/{name}")
+    shutil.copy(binary(), root / "opt/mcagent")
+    run("systemctl", f"--root={root}", "enable", "mcagent.service", "the-end.service",
+        *(name for name, text in OPENSHIFT_UNITS.items() if "[Install]" in text))
+    run("systemctl", f"--root={root}", "mask", "console-getty.service", "systemd-firstboot.service",
+        "ldconfig.service", "systemd-sysusers.service", "systemd-journal-catalog-update.service")
+    return root
+
+
+def boot(root):
+    """Returns the container's exit status."""
+    done = subprocess.run(
+        ["systemd-nspawn", "--boot", f"--directory={root}", "--bind-ro=/usr", "--private-network",
+         "--register=no", "--keep-unit", "--console=read-only", "--link-journal=no", "--timezone=off",
+         "--", "systemd.unit=multi-user.target", "systemd.default_standard_output=journal+console"],
+        stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=240)
+    print(done.stdout, done.stderr)
+    check_sanitizers(done.stdout)
+    assert "ordering cycle" not in done.stdout
+    return done.returncode
+
+
+def config(**spec):
+    return machine_config("rendered-worker-1", files=[file("/etc/motd", "right")],
+                          units=[{"name": "kubelet.service", "enabled": True}], **spec)
+
+
+def test_the_kubelet_waits_through_a_kill_and_a_reboot_and_upstreams_units_do_nothing(machine):
+    install(machine, config())
+    killer = "etc/mcagent/health.d/kill-once"
+    write_files(machine, {"etc/motd": "wrong", killer: "#!/bin/sh\n! mkdir /var/killed || kill -9 $PPID\n"})
+    (machine / killer).chmod(0o755)
+
+    assert boot(machine) == REBOOT
+    assert (machine / "var/killed").exists() and (machine / FIRST_BOOT_FILE).exists()
+    assert not (machine / "var/ran").exists()
+
+    assert boot(machine) == 0
+    assert (machine / "var/ran").read_text() == "kubelet right\n"
+    assert not (machine / FIRST_BOOT_FILE).exists()
+
+
+def test_systemd_finds_no_fault_in_the_units(machine):
+    for target in "sysinit", "basic", "multi-user", "network-online", "local-fs":
+        write_files(machine / "usr/lib/systemd/system", {f"{target}.target": "[Unit]\nDefaultDependencies=no\n"})
+    done = subprocess.run(["systemd-analyze", "verify", f"--root={machine}", "--man=no", "--recursive-errors=no",
+                           "mcagent-firstboot.service"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_refusal_lets_the_kubelet_start(machine):
+    install(machine, config(kernelArguments=["nosmt"]))
+    assert boot(machine) == 0
+    assert (machine / "var/ran").read_text() == "kubelet right\n"
+    assert (machine / f"{FIRST_BOOT_FILE}.bak").exists()
