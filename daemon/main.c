@@ -23,7 +23,8 @@ typedef struct {
     char *rollout;
     char *backend;
     char *step;
-    char *metrics_address; /* these two are for upstream's flags */
+    char *kubelet_kubeconfig; /* these three are for upstream's commands */
+    char *metrics_address;
     char *kubelet_health_url;
     GStrv words;
 } Options;
@@ -52,14 +53,10 @@ static const Command commands[] = {
 };
 
 static const Command steps[] = {
-    {"worker", mca_step_worker, TRUE, TRUE},
-    {"certificates", mca_step_certificates, FALSE, TRUE},
-    {"pin", mca_step_pin, FALSE, TRUE},
-    {"shutdown", mca_step_shutdown, TRUE, TRUE},
-    {"boot", mca_step_boot, TRUE, TRUE},
-    {"first-boot", mca_step_first_boot, TRUE, TRUE},
-    {"deadline", mca_step_deadline, TRUE, TRUE},
-    {NULL},
+    {"worker", mca_step_worker, TRUE, TRUE},     {"certificates", mca_step_certificates, FALSE, TRUE},
+    {"pin", mca_step_pin, FALSE, TRUE},          {"shutdown", mca_step_shutdown, TRUE, TRUE},
+    {"boot", mca_step_boot, TRUE, TRUE},         {"first-boot", mca_step_first_boot, TRUE, TRUE},
+    {"deadline", mca_step_deadline, TRUE, TRUE}, {NULL},
 };
 
 static const char summary[] =
@@ -89,6 +86,7 @@ options_clear(Options *options)
     g_free(options->rollout);
     g_free(options->backend);
     g_free(options->step);
+    g_free(options->kubelet_kubeconfig);
     g_free(options->metrics_address);
     g_free(options->kubelet_health_url);
     g_strfreev(options->words);
@@ -127,6 +125,7 @@ parse_options(Options *options, char **argv, GError **error)
         {"output", 0, 0, G_OPTION_ARG_FILENAME, &flags->output, "Where render writes, instead of printing", "PATH"},
         {"version", 0, 0, G_OPTION_ARG_NONE, &options->version, "Print the version"},
         {"step", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_STRING, &options->step},
+        {"kubelet-kubeconfig", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME, &options->kubelet_kubeconfig},
         {"metrics-address", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_STRING, &options->metrics_address},
         {"kubelet-health-url", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_STRING, &options->kubelet_health_url},
         {G_OPTION_REMAINING, 0, 0, G_OPTION_ARG_STRING_ARRAY, &options->words, NULL, "[COMMAND]"},
@@ -202,6 +201,7 @@ override_settings(McaSettings *settings, const Options *options, GError **error)
         {"node-name", options->node_name},
         {"rollout", options->rollout},
         {"os-backend", options->backend},
+        {"kubelet-kubeconfig", options->kubelet_kubeconfig},
         {"metrics-address", options->metrics_address},
         {"kubelet-health-url", options->kubelet_health_url},
         {"reboot", options->no_reboot ? "no" : NULL},

@@ -228,6 +228,10 @@ translate_service(const Line *line, McaHost *host, GStrvBuilder *words, GError *
     g_autofree char *kubeconfig = locate(line, host, get_or_inherit(line, "kubeconfig", "KUBECONFIG"));
     gboolean unwatched = parse_switch(get(line, "kubelet-healthz-enabled")) == MCA_CHOICE_NO;
 
+    /* Upstream's service account may not write Nodes, so the kubelet's identity does that. */
+    if (kubeconfig != NULL && settings->kubelet_kubeconfig == NULL &&
+        mca_installed_has(&host->disk->tree, KUBELET_KUBECONFIG))
+        add(words, "--kubelet-kubeconfig", KUBELET_KUBECONFIG);
     /* This verb always means a cluster, and a host has no pod's credentials to fall back on. */
     if (kubeconfig == NULL && settings->kubeconfig == NULL)
         kubeconfig = mca_host_locate(host, KUBELET_KUBECONFIG, NULL);

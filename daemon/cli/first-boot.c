@@ -53,7 +53,7 @@ static gboolean
 may_pass_by_itself(const McaState *state)
 {
     return mca_findings_have(state->findings, MCA_ERROR_IMAGE_PULL_FAILED) ||
-           mca_findings_have(state->findings, MCA_ERROR_BUSY) || state->wait.reason == MCA_WAIT_INHIBITOR;
+           mca_findings_have(state->findings, MCA_ERROR_BUSY);
 }
 
 static McaState *
@@ -75,7 +75,7 @@ make_passes(const McaSource *source, const char *path)
             return g_steal_pointer(&state);
 
         g_warning("first boot is tried for another %" G_GINT64_FORMAT " s: %s", left_us / G_USEC_PER_SEC,
-                  reason != NULL ? reason : state->waiting_for);
+                  reason);
         g_usleep(MIN(mca_backoff_delay_ms(failures) * G_TIME_SPAN_MILLISECOND, left_us));
     }
 }

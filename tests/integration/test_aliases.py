@@ -132,3 +132,13 @@ def test_start_follows_the_cluster_with_the_daemon_sets_flags(host, tree, by_env
                 f"http://127.0.0.1:{port}/metrics") as page:
             assert b"mcd_state{" in page.read()
     assert host.read() == "old"
+
+
+def test_start_writes_the_node_as_the_kubelet(host, tree):
+    certificate, key = host.cluster.issue_kubelet_certificate("another-node")
+    user = {"client-certificate": str(certificate), "client-key": str(key)}
+    write_files(tree, {"var/lib/kubelet/kubeconfig": host.cluster.kubeconfig(user=user)})
+    host.controller.set_desired(host.create_config("old"))
+
+    with host.agent.service("start", "--node-name", host.name, "--kubeconfig", host.kubeconfig) as daemon:
+        daemon.wait_for(lambda: "another-node" in daemon.log(), "the refusal of that identity's write")

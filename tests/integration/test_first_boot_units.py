@@ -1,5 +1,6 @@
 """The first boot under a real systemd, in a container that borrows this machine's /usr."""
 
+import secrets
 import shutil
 import subprocess
 
@@ -46,7 +47,7 @@ def machine(tmp_path):
     need("systemd-nspawn")
     if subprocess.run(["unshare", "--net", "--mount", "--pid", "--fork", "true"]).returncode != 0:
         missing("namespaces are not available")
-    root = make_tree(tmp_path / "machine")
+    root = make_tree(tmp_path / f"mcagent-{secrets.token_hex(4)}")
     units = {path.name.removesuffix(".in"): path.read_text().replace("@bindir@", "/opt")
              for path in (CHECKOUT / "units").glob("mcagent*") if path.suffix in (".in", ".timer")}
     units |= {**OPENSHIFT_UNITS, "the-end.service": THE_END}
@@ -65,9 +66,10 @@ def machine(tmp_path):
 
 
 def boot(root):
-    """Returns the container's exit status."""
+    """Returns the container's exit status. systemd-nspawn gets a /run of its own to leave things in."""
     done = subprocess.run(
-        ["systemd-nspawn", "--boot", f"--directory={root}", "--bind-ro=/usr", "--private-network",
+        ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmpfs /run && exec "$@"', "-",
+         "systemd-nspawn", "--boot", f"--directory={root}", "--bind-ro=/usr", "--private-network",
          "--register=no", "--keep-unit", "--console=read-only", "--link-journal=no", "--timezone=off",
          "--", "systemd.unit=multi-user.target", "systemd.default_standard_output=journal+console"],
         stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=240)
@@ -99,9 +101,10 @@ def test_the_kubelet_waits_through_a_kill_and_a_reboot_and_upstreams_units_do_no
 
 def test_systemd_finds_no_fault_in_the_units(machine):
     for target in "sysinit", "basic", "multi-user", "network-online", "local-fs":
-        write_files(machine / "usr/lib/systemd/system", {f"{target}.target": "[Unit]\nDefaultDependencies=no\n"})
-    done = subprocess.run(["systemd-analyze", "verify", f"--root={machine}", "--man=no", "--recursive-errors=no",
-                           "mcagent-firstboot.service"], capture_output=True, text=True)
+        write_files(machine / UNITS, {f"{target}.target": "[Unit]\nDefaultDependencies=no\n"})
+    done = subprocess.run(["systemd-analyze", "verify", f"--root={machine}", "--man=no",
+                           "--recursive-errors=no", "mcagent-firstboot.service"],
+                          capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
 
 
