@@ -2,6 +2,7 @@
 
 #include "daemon/source/discovery.h"
 #include "daemon/source/policy.h"
+#include "policy/render/explain.h"
 #include "policy/render/layering.h"
 #include "policy/render/render.h"
 
@@ -29,6 +30,18 @@ add_layering(McaRequest *request, McaConfig *config, const McaManifests *manifes
     mca_config_free(config);
 }
 
+/* An image that is not there yet is no fault of the config. */
+static void
+explain_layering(const McaConfig *config, const McaManifests *manifests, const McaRenderOptions *options)
+{
+    g_autoptr(McaFindings) unrelated = mca_findings_new();
+    g_auto(McaLayering) layering =
+        mca_layering_choose(manifests, options->pool, config->name, options->inspector,
+                            &(McaReading){manifests->places, unrelated});
+    if (layering.image != NULL)
+        mca_explain_layered_image(*options->explanation, layering.image, manifests->places);
+}
+
 void
 mca_rendering_fill(McaRequest *request, const McaSource *source, const McaManifests *manifests)
 {
@@ -42,6 +55,8 @@ mca_rendering_fill(McaRequest *request, const McaSource *source, const McaManife
                                       source->explanation};
     McaConfig *config = mca_render_with(manifests, catalog, &options, request->findings);
 
+    if (config != NULL && !config->faulty && source->explanation != NULL)
+        explain_layering(config, manifests, &options);
     if (config == NULL || config->faulty || source->config_only)
         mca_request_take_config(request, config, NULL);
     else

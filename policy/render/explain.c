@@ -89,7 +89,7 @@ tell_entry(const Story *story, const char *group, const char *kind, const char *
 
     json_t *origins = latest && g_str_equal(kind, "file") ? json_object_get(story->origins, name) : NULL;
     json_array_foreach (origins, i, value)
-        add_fields(story, part, "from", value, config, kept);
+        add_source(story, part, "from", value, NULL);
     if (origins == NULL && (latest || json_array_size(kept) > 0))
         add_fields(story, part, "from", entry, config, kept);
     if (closed || json_array_size(lost) > 0)
@@ -213,4 +213,11 @@ mca_explain(GPtrArray *inputs, const json_t *origins, const McaOsChoice *choice,
         tell_arguments(&story, config);
     tell_by_name(&story, inputs);
     return story.parts;
+}
+
+void
+mca_explain_layered_image(json_t *parts, const json_t *image, const McaPlaces *places)
+{
+    const Story story = {.parts = parts, .places = places};
+    add_source(&story, add_part(&story, "layeredImage", json_string_value(image)), "from", image, NULL);
 }

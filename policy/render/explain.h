@@ -7,3 +7,6 @@
  * in merge order, @origins is as in McaGeneration, and @choice may be NULL. */
 json_t *mca_explain(GPtrArray *inputs, const json_t *origins, const McaOsChoice *choice,
                     const McaPlaces *places);
+
+/* Adds @image, a string of the manifests, to the @parts that that gave. */
+void mca_explain_layered_image(json_t *parts, const json_t *image, const McaPlaces *places);

@@ -18,12 +18,24 @@ static const McaField spec_fields[] = {
     {NULL},
 };
 
+static void
+warn_of_builds(const McaManifests *manifests, const McaReading *reading)
+{
+    size_t i;
+    json_t *build;
+
+    json_array_foreach (manifests->objects[MCA_OBJECT_OS_BUILD], i, build)
+        mca_reading_warn(reading, build, NULL, "skipped; there is no MachineOSConfig");
+}
+
 json_t *
 mca_layering_find(const McaManifests *manifests, const char *pool, const McaReading *reading)
 {
     g_autoptr(GPtrArray) objects = mca_manifests_list(manifests, MCA_OBJECT_OS_CONFIG, reading);
     json_t *found = NULL;
 
+    if (objects->len == 0)
+        warn_of_builds(manifests, reading);
     MCA_FOREACH (json_t, object, objects) {
         g_autoptr(json_t) spec = mca_object_read_spec(object, spec_fields, reading);
         const char *named = mca_json_get_string(spec, "machineConfigPool.name");

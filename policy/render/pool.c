@@ -12,6 +12,18 @@
 
 static const char *const built_in[] = {"arbiter", "master", "worker", NULL};
 
+/* Each is checked where it is used. */
+static const McaField spec_fields[] = {
+    {"machineConfigSelector", MCA_FIELD_ANY},
+    {"nodeSelector", MCA_FIELD_ANY},
+    {"paused", MCA_FIELD_ANY},
+    {"maxUnavailable", MCA_FIELD_ANY},
+    {"osImageStream", MCA_FIELD_ANY},
+    {"pinnedImageSets", MCA_FIELD_ANY},
+    {"configuration", MCA_FIELD_ANY},
+    {NULL},
+};
+
 gboolean
 mca_pool_is_built_in(const char *name)
 {
@@ -125,6 +137,7 @@ mca_pool_select(const McaManifests *manifests, const char *pool, const McaReadin
     g_autoptr(json_t) selector = mca_selector_read(object, "spec.machineConfigSelector", reading);
     GPtrArray *selected = g_ptr_array_new();
 
+    json_decref(mca_object_read_spec(object, spec_fields, reading));
     MCA_FOREACH (json_t, config, configs) {
         json_t *labels = mca_json_get(config, "metadata.labels");
         const char *name = mca_object_get_name(config);

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from beds.agent import API_VERSION, file, machine_config, write_files, write_manifests
+from beds.agent import API_VERSION, ROLE_LABEL, file, machine_config, write_files, write_manifests
 from beds.cluster_configs import (KUBELET_CONF, cluster_object, feature_gate, gates_for, kubelet_config,
-                                  render)
+                                  os_config, render)
 from beds.images import Stream, os_image_stream
 
 OS, PINNED, EXTENSIONS = (f"registry.invalid/os@sha256:{digit * 64}" for digit in "abc")
@@ -49,7 +49,7 @@ def test_explain_names_who_gave_each_part_and_whom_it_overrode(agent, site):
         ("extension", "usbguard"): (["20-site"], []),
         ("file", "/etc/motd"): (["20-site contents", "10-base mode"], ["10-base contents"]),
         ("link", "/etc/a"): (["20-site target"], ["10-base mode contents"]),
-        ("file", KUBELET_CONF): (["own mode contents", "cluster mode contents"], ["10-base mode contents"]),
+        ("file", KUBELET_CONF): (["own", "cluster"], ["10-base mode contents"]),
         ("unit", "a.service"): (["20-site enabled", "10-base contents"], []),
         ("dropin", "a.service.d/a.conf"): (["10-base contents"], []),
         ("user", "core"): (["20-site sshAuthorizedKeys", "10-base passwordHash sshAuthorizedKeys"], []),
@@ -58,6 +58,14 @@ def test_explain_names_who_gave_each_part_and_whom_it_overrode(agent, site):
     assert motd["file"] == str(site / "site.yaml")
     assert "path: /etc/motd" in (site / "site.yaml").read_text().splitlines()[motd["line"] - 1]
     assert "hunter2" not in result.output
+
+
+def test_explain_names_a_layered_image_and_does_not_wait_for_one(agent, site):
+    for published, told in (None, []), (OS, [(OS, "MachineOSConfig worker")]):
+        write_manifests(site / "layered.yaml", os_config(published))
+        result = agent.run("render", "--explain", "--json", "--os-backend", "none", "--from", site)
+        assert [(part["name"], part["from"][0]["object"])
+                for part in result.json["parts"] if part["kind"] == "layeredImage"] == told
 
 
 def test_explain_prints_the_same_for_people(agent, site):
@@ -93,8 +101,11 @@ def test_a_document_that_is_not_taken_is_reported_by_line(agent, manifests, vers
 
 
 def test_a_misspelt_field_gets_a_suggestion(agent):
+    pool = {"kind": "MachineConfigPool", "metadata": {"name": "worker"},
+            "spec": {"pasued": True, "machineConfigSelector": {"matchLabels": {ROLE_LABEL: "worker"}}}}
     result = render(agent, machine_config("a", kernelArgument=["a"], files=[{"path": "/etc/a", "mdoe": 1}]),
                     kubelet_config({"maxpods": 1, "authentication": {"anonymus": {}}}, logLevl=1),
-                    cluster_object("Node", workerLatencyProfil="Default", unheardOf=1))
+                    cluster_object("Node", workerLatencyProfil="Default", unheardOf=1), pool)
     assert set(re.findall(r"yaml:\d+: .*did you mean (.*)\?", result.stderr)) == {
-        "kernelArguments", "mode", "maxPods", "authentication.anonymous", "logLevel", "workerLatencyProfile"}
+        "kernelArguments", "mode", "maxPods", "authentication.anonymous", "logLevel", "workerLatencyProfile",
+        "paused"}
