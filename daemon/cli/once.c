@@ -16,6 +16,7 @@ show_plan(const McaInvocation *invocation, const McaRequest *request)
     McaState *state = mca_engine_preview(invocation->source.host, request, &steps);
     g_auto(McaEngineOptions) options = mca_source_get_options(&invocation->source);
 
+    options.pool_paused = request->pool_paused;
     if (mca_findings_ok(state->findings) && request->awaited == NULL)
         mca_waiting_decide(state, invocation->source.host, &options);
     mca_print_state(state, MCA_VIEW_PLAN, invocation->flags.diff ? steps : NULL, invocation->flags.json);

@@ -15,6 +15,7 @@ typedef struct {
     char *name;      /* of the config that was asked for, if that is known although there is no target */
     char *awaited;   /* what the source still lacks for a target, which is no problem; or NULL */
     GPtrArray *pins; /* McaPinnedSet, of a manifest directory; or NULL */
+    gboolean pool_paused;
 } McaRequest;
 
 typedef enum {
@@ -54,6 +55,7 @@ typedef struct {
     const char *drained_for;
     gboolean needs_slot; /* an update waits, unless a rollout slot is granted for the config @slot_for */
     const char *slot_for;
+    gboolean pool_paused;                                   /* as the request says */
     void (*progress)(const McaState *state, gpointer data); /* or NULL */
     gpointer progress_data;
 } McaEngineOptions;

@@ -303,6 +303,7 @@ mca_phase_wait(McaPass *pass)
     if (pass->plan->is_current && !mca_actions_have(state->actions, MCA_ACTION_DRAIN) &&
         !mca_actions_have(state->actions, MCA_ACTION_REBOOT))
         options.needs_slot = FALSE;
+    options.pool_paused = pass->request->pool_paused;
     if (!mca_waiting_decide(state, pass->host, &options)) {
         state->phase = MCA_PHASE_DRAIN;
         return TRUE;

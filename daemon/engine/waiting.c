@@ -59,6 +59,9 @@ mca_waiting_decide(McaState *state, const McaHost *host, const McaEngineOptions 
         return FALSE;
     if (mca_state_dir_has(host->disk, MCA_FILE_PAUSED))
         return wait_for(state, MCA_WAIT_PAUSE, g_strdup("`mcagent resume`"));
+    /* A new host must still get its first config. */
+    if (options->pool_paused && state->current.config != NULL && !options->health.before_kubelet)
+        return wait_for(state, MCA_WAIT_PAUSE, g_strdup("its pool's spec.paused to be false"));
     if (reboots && (waits_for_window(state, options) || waits_for_inhibitor(state, host)))
         return TRUE;
 

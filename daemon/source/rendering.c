@@ -4,6 +4,7 @@
 #include "daemon/source/policy.h"
 #include "policy/render/explain.h"
 #include "policy/render/layering.h"
+#include "policy/render/pool.h"
 #include "policy/render/render.h"
 
 static json_t *
@@ -42,6 +43,15 @@ explain_layering(const McaConfig *config, const McaManifests *manifests, const M
         mca_explain_layered_image(*options->explanation, layering.image, manifests->places);
 }
 
+static gboolean
+is_paused(const McaManifests *manifests, const char *name)
+{
+    /* One host has no use for maxUnavailable, and a faulty paused counts as true. */
+    g_autoptr(McaFindings) findings = mca_findings_new();
+    g_autoptr(McaPool) pool = mca_pool_new(manifests, name, &(McaReading){manifests->places, findings});
+    return pool->paused;
+}
+
 void
 mca_rendering_fill(McaRequest *request, const McaSource *source, const McaManifests *manifests)
 {
@@ -61,5 +71,8 @@ mca_rendering_fill(McaRequest *request, const McaSource *source, const McaManife
         mca_request_take_config(request, config, NULL);
     else
         add_layering(request, config, manifests, &options);
+
+    /* In a cluster, a pause stops the granting of slots, and a node that has one carries on. */
+    request->pool_paused = !mca_source_is_cluster(source) && is_paused(manifests, settings->pool);
     mca_request_read_policy(request, manifests);
 }

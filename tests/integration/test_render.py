@@ -165,6 +165,23 @@ def test_pool_object_selects_by_labels(agent, selector, taken):
         assert "selects no MachineConfig" in result.output
 
 
+def test_a_paused_pool_renders_on_and_holds_all_but_a_hosts_first_config(agent):
+    def source(text, paused):
+        pool = pool_object("worker")
+        pool["spec"]["paused"] = paused
+        return source_of(agent, pool, machine_config("a", files=[file("/etc/a", text)]))
+
+    assert agent.apply(source("first", True)).json["state"] == "Done"
+    assert "spec.paused" in agent.plan(source("second", True)).json["waitingFor"]
+    held = agent.apply(source("second", True)).json
+    assert held["state"] == "Working" and "spec.paused" in held["waitingFor"]
+    assert (agent.root / "etc/a").read_text() == "first"
+
+    done = agent.apply(source("second", False)).json
+    assert (done["state"], done["current"]) == ("Done", held["desired"])
+    assert (agent.root / "etc/a").read_text() == "second"
+
+
 @pytest.mark.parametrize("pool, objects, stream", [
     pytest.param("worker", [streams()], "nine", id="default"),
     pytest.param("worker", [streams("ten", version="v1alpha1")], "ten", id="v1alpha1"),
