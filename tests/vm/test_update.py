@@ -12,7 +12,9 @@ import pytest
 from beds.agent import file
 from beds.guest import BOOT_SECONDS
 from beds.guest_images import install_agent, pack
+from beds.guest_node import NODE
 from beds.images import layer
+from beds.reports import wait_for_event
 
 UNIT = """\
 [Service]
@@ -145,6 +147,14 @@ def test_after_the_drain_one_reboot_brings_it_to_done(bed, seen, stock_13):
     status = bed.status()
     assert (status["state"], status["current"]["config"]) == ("Done", "rendered-worker-1")
     assert status["current"]["image"] == stock_13.image
+
+
+def test_events_and_the_outage_span_that_reboot(bed):
+    for reason in "OSUpdateStaged", "Drain", "BootResync", "NodeDone":
+        wait_for_event(bed.cluster, NODE, reason, "rendered-worker-1")
+    page = bed.guest.run(r"exec 3<>/dev/tcp/127.0.0.1/8797; printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3;"
+                         "grep ^mc <&3")
+    assert float(dict(line.rsplit(" ", 1) for line in page.splitlines())["mcagent_last_outage_seconds"]) > 1
 
 
 def test_it_runs_debian_13_with_the_extension_the_realtime_kernel_and_the_argument(bed, seen):
