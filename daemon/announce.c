@@ -192,7 +192,7 @@ mca_announcer_new(const McaSource *source, McaCluster *cluster, gboolean once)
 {
     g_auto(McaEngineOptions) options = mca_source_get_options(source);
     const char *node_name = options.health.node_name;
-    gboolean under_controller = cluster != NULL;
+    gboolean under_controller = cluster != NULL && !mca_source_is_self_rollout(source);
     McaAnnouncer *announcer = g_new(McaAnnouncer, 1);
 
     *announcer = (McaAnnouncer){source, once, cluster};
@@ -271,8 +271,10 @@ mca_announcer_tell(McaAnnouncer *announcer, const McaState *before, const McaSta
 void
 mca_announcer_follow_cluster(McaAnnouncer *announcer, const McaState *state)
 {
-    /* Once the node is drained, the report says that it is about to reboot. */
-    if (state != NULL && state->phase == MCA_PHASE_DRAIN && mca_findings_ok(state->findings))
+    /* Once the node is drained, the report says that it is about to reboot. Under rollout=self, a report
+     * also depends on what the cluster has said. */
+    if (state != NULL && ((state->phase == MCA_PHASE_DRAIN && mca_findings_ok(state->findings)) ||
+                          mca_source_is_self_rollout(announcer->source)))
         annotate(announcer->cluster, state, announcer->source->settings->reboot);
     if (announcer->report.standing != NULL)
         tell_cluster(announcer);

@@ -110,7 +110,7 @@ parse_options(Options *options, char **argv, GError **error)
         {"pool", 0, 0, G_OPTION_ARG_STRING, &options->pool, "The pool to render (worker)", "NAME"},
         {"kubeconfig", 0, 0, G_OPTION_ARG_FILENAME, &options->kubeconfig, "Follow a cluster", "FILE"},
         {"node-name", 0, 0, G_OPTION_ARG_STRING, &options->node_name, "This host's Node (the host name)", "NAME"},
-        {"rollout", 0, 0, G_OPTION_ARG_STRING, &options->rollout, "Who paces a cluster's updates", "controller"},
+        {"rollout", 0, 0, G_OPTION_ARG_STRING, &options->rollout, "Who paces a cluster's updates", "controller|self"},
         {"root", 0, 0, G_OPTION_ARG_FILENAME, &options->root,
          "Act on a tree or an ostree sysroot, not on the running system", "DIR"},
         {"os-backend", 0, 0, G_OPTION_ARG_STRING, &options->backend,
@@ -246,6 +246,7 @@ run(const Command *command, const Options *options, char **arguments)
     g_autoptr(McaImageCache) cache = mca_image_cache_new();
     int status = command->run(
         &(McaInvocation){{host, settings, (const char *const *)options->from, options->kubeconfig, cache,
+                          .pool = options->flags.apply ? NULL : options->pool,
                           .config_only = command->run == mca_command_render},
                          options->flags,
                          (const char *const *)arguments});

@@ -56,9 +56,11 @@ awaits_drain(const Service *service)
 }
 
 static gboolean
-awaits_policy(const Service *service)
+awaits_cluster(const Service *service)
 {
-    return service->state->wait.reason == MCA_WAIT_POLICY && mca_findings_ok(service->state->findings);
+    McaWaitReason reason = service->state->wait.reason;
+    return (reason == MCA_WAIT_POLICY || reason == MCA_WAIT_SLOT) &&
+           mca_findings_ok(service->state->findings);
 }
 
 static gboolean
@@ -67,11 +69,12 @@ on_timer(gpointer data)
     Service *service = data;
     service->timer = 0;
 
-    if (awaits_drain(service) && service->cluster != NULL && !mca_cluster_is_drained(service->cluster))
+    if (awaits_drain(service) && service->cluster != NULL && !mca_cluster_is_drained(service->cluster)) {
+        g_autofree char *cause = mca_cluster_explain_drain(service->cluster);
         mca_fail(&service->drain_error, MCA_ERROR_DRAIN_FAILED,
-                 "the node was not drained within %u s, and is given back until the next try; see the "
-                 "controller's log for the pod that stays",
-                 service->source->settings->drain_timeout_s);
+                 "the node was not drained within %u s, and is given back until the next try; %s",
+                 service->source->settings->drain_timeout_s, cause);
+    }
     if (service->state != NULL)
         service->state->going_down = FALSE;
     service->due = TRUE;
@@ -184,6 +187,8 @@ on_state(McaState *state, gboolean last, gpointer data)
     } else {
         carry_over(state, service->source->host->disk);
         service->state = state;
+        if (service->cluster != NULL)
+            mca_cluster_take_state(service->cluster, state, last);
         if (!killed)
             mca_announcer_tell(service->announcer, before, state, last);
     }
@@ -248,6 +253,8 @@ start_pass(Service *service)
         .finish_only = service->cluster != NULL && target == NULL && drain_error == NULL,
         .target = drain_error != NULL ? &given_up : target,
         .drained_for = is_drained(service) ? under_way : NULL,
+        .needs_slot = mca_source_is_self_rollout(service->source),
+        .slot_for = service->cluster != NULL ? mca_cluster_begin_pass(service->cluster) : NULL,
         .drift = service->once                             ? MCA_DRIFT_REPAIR
                  : service->source->settings->repair_drift ? MCA_DRIFT_REPAIR_IN_PLACE
                                                            : MCA_DRIFT_REPORT,
@@ -293,7 +300,7 @@ advance(Service *service)
 {
     if (service->worker != NULL)
         return;
-    if (service->once && service->answered && !awaits_drain(service) && !awaits_policy(service)) {
+    if (service->once && service->answered && !awaits_drain(service) && !awaits_cluster(service)) {
         end_when_reported(service);
         return;
     }
@@ -422,7 +429,7 @@ mca_service_run(const McaSource *source, const char *const *arguments, gboolean 
 
     g_autoptr(McaAnnouncer) announcer = mca_announcer_new(source, cluster, once);
     g_autoptr(McaCertificateSync) certificates =
-        cluster != NULL && !once
+        cluster != NULL && !once && !mca_source_is_self_rollout(source)
             ? mca_certificate_sync_new(mca_cluster_get_api(cluster), mca_cluster_get_reporter(cluster),
                                        source->host->root)
             : NULL;

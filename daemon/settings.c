@@ -11,6 +11,7 @@
 #define SETTINGS_FILE MCA_SETTINGS_DIR "/mcagent.conf"
 #define DEFAULT_SOURCE MCA_SETTINGS_DIR "/manifests.d"
 #define DEFAULT_QUIET_PERIOD_MS 1000
+#define DEFAULT_ELECTION_TIMEOUT_S 30
 #define DEFAULT_DRAIN_TIMEOUT_S 3600
 #define DEFAULT_PIN_RESERVE_MIB 16384
 #define DEFAULT_TAG_INTERVAL_S 3600
@@ -125,10 +126,10 @@ set_kubelet_kubeconfig(McaSettings *settings, const char *value, GError **error)
 static gboolean
 set_rollout(McaSettings *settings, const char *value, GError **error)
 {
-    if (g_str_equal(value, "self"))
-        return mca_fail(error, MCA_ERROR_INVALID_SETTINGS,
-                        "this release has no rollout without a controller; choose controller");
-    return choose(value, (const char *const[]){"controller", NULL}, error) >= 0;
+    int index = choose(value, (const char *const[]){"controller", "self", NULL}, error);
+    if (index >= 0)
+        settings->self_rollout = index;
+    return index >= 0;
 }
 
 static gboolean
@@ -188,6 +189,12 @@ static gboolean
 set_quiet_period(McaSettings *settings, const char *value, GError **error)
 {
     return set_number(&settings->quiet_period_ms, value, error);
+}
+
+static gboolean
+set_election_timeout(McaSettings *settings, const char *value, GError **error)
+{
+    return set_number(&settings->election_timeout_s, value, error);
 }
 
 static gboolean
@@ -302,6 +309,7 @@ static const struct {
     {"kubelet-kubeconfig", set_kubelet_kubeconfig},
     {"node-name", set_node_name},
     {"rollout", set_rollout},
+    {"election-timeout-s", set_election_timeout},
     {"os-backend", set_backend},
     {"reboot", set_reboot},
     {"reboot-windows", set_windows},
@@ -391,6 +399,7 @@ mca_settings_load(McaTree *host, McaFindings *findings)
         .reboot = TRUE,
         .zone = g_time_zone_new_utc(),
         .quiet_period_ms = DEFAULT_QUIET_PERIOD_MS,
+        .election_timeout_s = DEFAULT_ELECTION_TIMEOUT_S,
         .drain_timeout_s = DEFAULT_DRAIN_TIMEOUT_S,
         .tag_interval_s = DEFAULT_TAG_INTERVAL_S,
         .pin_reserve_mib = DEFAULT_PIN_RESERVE_MIB,

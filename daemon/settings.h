@@ -13,6 +13,8 @@ typedef struct {
     char *kubeconfig;         /* a path on the managed host, or NULL */
     char *kubelet_kubeconfig; /* the same, for writes to the Node and Events */
     char *node_name;          /* or NULL */
+    gboolean self_rollout;
+    guint election_timeout_s;
     McaBackend backend;
     gboolean reboot;
     McaWindows windows;

@@ -38,6 +38,10 @@ write_order(const McaOrder *order, GError **error)
         json_object_set_new(head, "target",
                             json_pack("{s:s?, s:s?, s:O*}", "name", target->name, "image", target->image,
                                       "policy", target->policy));
+    if (target != NULL && target->revision != NULL)
+        json_object_set_new(head, "objects",
+                            json_pack("{s:s, s:s?, s:s?}", "revision", target->revision, "pool", target->pool,
+                                      "retry", target->retry));
     if (target != NULL && target->error != NULL) {
         g_autofree char *message = g_utf8_make_valid(target->error->message, -1);
         json_object_set_new(
@@ -193,8 +197,12 @@ make_request(const McaSource *source, const json_t *head, GBytes *manifest)
     McaRequest *request = mca_source_read_cluster_target(
         source, &(McaClusterTarget){(char *)mca_json_get_string(head, "target.name"),
                                     (char *)mca_json_get_string(head, "target.image"), manifest, error,
-                                    mca_json_get(head, "target.policy")});
-    mca_skew_report(source, request, TRUE);
+                                    mca_json_get(head, "target.policy"),
+                                    .revision = (char *)mca_json_get_string(head, "objects.revision"),
+                                    .pool = (char *)mca_json_get_string(head, "objects.pool"),
+                                    .retry = (char *)mca_json_get_string(head, "objects.retry")});
+    if (!mca_source_is_self_rollout(source))
+        mca_skew_report(source, request, TRUE);
     return request;
 }
 

@@ -25,6 +25,9 @@ mca_node_key_name(McaNodeKey key)
         [MCA_NODE_SYNCED_VERSION] = "lastSyncedControllerConfigResourceVersion",
         [MCA_NODE_OBSERVED_ROTATION] = "lastObservedServerCAAnnotation",
         [MCA_NODE_KEEP_CORDON] = "mcagent/keep-cordon",
+        [MCA_NODE_OWN_CORDON] = "mcagent.io/cordoned",
+        [MCA_NODE_WANTS_SLOT] = "mcagent.io/wants-slot",
+        [MCA_NODE_WAITING_FOR] = "mcagent.io/waiting-for",
     };
     return names[key];
 }
@@ -177,7 +180,7 @@ static char *
 format_reason(const McaNode *node, const McaNodeReport *report)
 {
     const char *old = report->config != NULL ? report->config : mca_node_get(node, MCA_NODE_CURRENT_CONFIG);
-    const char *new = mca_node_get(node, MCA_NODE_DESIRED_CONFIG);
+    const char *new = report->alone ? report->desired : mca_node_get(node, MCA_NODE_DESIRED_CONFIG);
     const char *reason = report->reason != NULL ? report->reason : "";
 
     /* Admins search for upstream's words. */
@@ -272,11 +275,37 @@ edit_notes(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
         edit(step, node, MCA_NODE_KEEP_CORDON, NULL);
 }
 
+static void
+step_alone(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
+{
+    g_autofree char *waiting_for = report->waiting_for != NULL ? cut_reason(report->waiting_for) : NULL;
+    gboolean done = g_str_equal(report->state, "Done");
+
+    /* Done comes after the uncordon, as under a controller. */
+    if (done && node->annotations[MCA_NODE_OWN_CORDON] != NULL)
+        return;
+    if (!done || report->config != NULL || report->desired != NULL) {
+        edit_notes(step, node, report);
+        edit_state(step, node, report);
+        edit(step, node, MCA_NODE_CURRENT_CONFIG, report->config);
+        edit(step, node, MCA_NODE_CURRENT_IMAGE, mca_text_is_empty(report->image) ? NULL : report->image);
+        edit(step, node, MCA_NODE_DESIRED_CONFIG, report->desired);
+        edit(step, node, MCA_NODE_DESIRED_IMAGE, report->desired_image);
+        edit(step, node, MCA_NODE_WANTS_SLOT, report->wants_slot ? report->desired : NULL);
+        edit(step, node, MCA_NODE_WAITING_FOR, waiting_for);
+    }
+    step->reported = step->edit_count == 0;
+}
+
 McaNodeStep *
 mca_node_next_step(const McaNode *node, const McaNodeReport *report)
 {
     McaNodeStep *step = g_new0(McaNodeStep, 1);
 
+    if (report->alone) {
+        step_alone(step, node, report);
+        return step;
+    }
     edit_notes(step, node, report);
     if (strcmp(report->state, "Done") != 0)
         step_unfinished(step, node, report);

@@ -20,6 +20,9 @@ typedef enum {
     MCA_NODE_SYNCED_VERSION,
     MCA_NODE_OBSERVED_ROTATION,
     MCA_NODE_KEEP_CORDON, /* the agent's own: the cordon is an admin's */
+    MCA_NODE_OWN_CORDON,  /* this and the next two are the agent's own, under rollout=self */
+    MCA_NODE_WANTS_SLOT,
+    MCA_NODE_WAITING_FOR,
     MCA_NODE_KEY_COUNT,
 } McaNodeKey;
 
@@ -51,6 +54,13 @@ typedef struct {
     const char *side_problem;   /* one that holds no update up, but turns Done into Degraded; or NULL */
     const char *synced_version; /* of the ControllerConfig whose certificates the host has, or NULL */
     const char *rotation;       /* that one's service-ca-rotate, or NULL */
+
+    /* With no controller, nothing is asked of one, and the agent says the rest itself. */
+    gboolean alone;
+    const char *desired;
+    const char *desired_image;
+    const char *waiting_for;
+    gboolean wants_slot;
 } McaNodeReport;
 
 typedef struct {

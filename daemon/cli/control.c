@@ -1,6 +1,7 @@
 /* mcagent pause, resume and retry. Each leaves a mark that the next pass reads, so none waits for the lock.
  */
 #include "daemon/cli/cli.h"
+#include "daemon/cli/pool.h"
 #include "daemon/host/state-dir.h"
 
 #include <stdio.h>
@@ -35,6 +36,9 @@ mca_command_resume(const McaInvocation *invocation)
 int
 mca_command_retry(const McaInvocation *invocation)
 {
+    if (invocation->source.pool != NULL && mca_source_is_cluster(&invocation->source))
+        return mca_command_pool_retry(invocation);
+
     g_autoptr(GError) error = NULL;
     g_autoptr(McaState) state = mca_state_load(invocation->source.host->disk, &error);
     if (state == NULL)

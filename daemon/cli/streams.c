@@ -4,16 +4,13 @@
 #include "common/text.h"
 #include "daemon/cli/cli.h"
 #include "daemon/cli/print.h"
+#include "daemon/cli/table.h"
+#include "daemon/source/cluster-objects.h"
 #include "daemon/source/discovery.h"
 #include "daemon/source/stream-offer.h"
 #include "policy/render/render.h"
 
 #include <stdio.h>
-#include <string.h>
-
-enum {
-    COLUMNS = 5
-};
 
 static json_t *
 describe_os(const char *stream, const char *image)
@@ -68,11 +65,10 @@ add_choice(json_t *report, const McaCatalog *catalog, const McaOsChoice *choice,
 
 static void
 add_desired(json_t *report, const McaSource *source, const McaManifests *manifests, const McaCatalog *catalog,
-            McaFindings *findings)
+            const char *pool, McaFindings *findings)
 {
-    if (!mca_source_is_cluster(source)) {
-        g_autoptr(McaOsChoice) choice =
-            mca_render_choose_os(manifests, catalog, source->settings->pool, findings);
+    if (!mca_source_is_cluster(source) || mca_source_is_self_rollout(source)) {
+        g_autoptr(McaOsChoice) choice = mca_render_choose_os(manifests, catalog, pool, findings);
         add_choice(report, catalog, choice, NULL);
         return;
     }
@@ -122,9 +118,11 @@ describe_stream(const json_t *report, const json_t *stream, McaDiscovery *discov
 static json_t *
 make_report(const McaSource *source, McaFindings *findings)
 {
-    g_autoptr(McaManifests) manifests = mca_source_is_cluster(source)
-                                            ? mca_source_load_cluster_streams(source, findings)
-                                            : mca_source_load_manifests(source, FALSE, findings);
+    g_autofree char *pool = NULL;
+    g_autoptr(McaManifests) manifests =
+        mca_source_is_self_rollout(source) ? mca_cluster_objects_load(source, &pool, findings)
+        : mca_source_is_cluster(source)    ? mca_source_load_cluster_streams(source, findings)
+                                           : mca_source_load_manifests(source, FALSE, findings);
     g_autoptr(McaDiscovery) discovery = manifests != NULL ? mca_discovery_new(source, manifests) : NULL;
     g_autoptr(McaCatalog) catalog = discovery != NULL ? mca_discovery_run(discovery, findings) : NULL;
     json_t *report =
@@ -136,7 +134,7 @@ make_report(const McaSource *source, McaFindings *findings)
 
     if (catalog == NULL)
         return report;
-    add_desired(report, source, manifests, catalog, findings);
+    add_desired(report, source, manifests, catalog, pool != NULL ? pool : source->settings->pool, findings);
     json_array_foreach (catalog->streams, i, stream)
         json_array_append_new(json_object_get(report, "streams"),
                               describe_stream(report, stream, discovery, findings));
@@ -188,24 +186,14 @@ add_row(GPtrArray *cells, const json_t *stream)
 static void
 print_table(const json_t *streams)
 {
-    static const char *const titles[COLUMNS] = {"STREAM", "VERSION", "STATUS", "KERNELS", "EXTENSIONS"};
+    static const char *const titles[] = {"STREAM", "VERSION", "STATUS", "KERNELS", "EXTENSIONS", NULL};
     g_autoptr(GPtrArray) cells = g_ptr_array_new_with_free_func(g_free);
-    int widths[COLUMNS] = {0};
     size_t i;
     json_t *stream;
 
-    for (i = 0; i < COLUMNS; i++)
-        g_ptr_array_add(cells, g_strdup(titles[i]));
     json_array_foreach (streams, i, stream)
         add_row(cells, stream);
-    for (i = 0; i < cells->len; i++)
-        widths[i % COLUMNS] = MAX(widths[i % COLUMNS], (int)strlen(cells->pdata[i]));
-    for (i = 0; i < cells->len; i++) {
-        if (i % COLUMNS < COLUMNS - 1)
-            printf("%-*s  ", widths[i % COLUMNS], (const char *)cells->pdata[i]);
-        else
-            puts(cells->pdata[i]);
-    }
+    mca_table_print(titles, cells);
 }
 
 /* Prints nothing, and returns FALSE, if there is no such value. */

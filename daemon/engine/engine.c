@@ -31,6 +31,7 @@ mca_request_free(McaRequest *request)
     mca_findings_free(request->findings);
     g_clear_pointer(&request->pins, g_ptr_array_unref);
     g_free(request->name);
+    g_free(request->revision);
     g_free(request->awaited);
     g_free(request);
 }

@@ -16,6 +16,7 @@ typedef struct {
     char *awaited;   /* what the source still lacks for a target, which is no problem; or NULL */
     GPtrArray *pins; /* McaPinnedSet, of a manifest directory; or NULL */
     gboolean pool_paused;
+    char *revision; /* tells one state of the source from another; or NULL */
 } McaRequest;
 
 typedef enum {

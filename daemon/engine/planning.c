@@ -44,6 +44,7 @@ mca_planning_note_request(McaState *state, const McaRequest *request)
 {
     const McaTarget *target = request->target;
 
+    mca_string_set(&state->source_revision, request->revision);
     if (target == NULL)
         mca_identity_set(&state->desired, &(McaIdentity){.config = request->name});
     else if (target->way_back != NULL && mca_target_get_image(target) == NULL)

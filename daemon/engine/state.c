@@ -13,6 +13,7 @@ static const struct {
     glong offset;
 } strings[] = {
     {"targetKey", G_STRUCT_OFFSET(McaState, target_key)},
+    {"sourceRevision", G_STRUCT_OFFSET(McaState, source_revision)},
     {"osKey", G_STRUCT_OFFSET(McaState, os_key)},
     {"bootId", G_STRUCT_OFFSET(McaState, boot_id)},
     {"deployment", G_STRUCT_OFFSET(McaState, deployment)},

@@ -52,6 +52,8 @@ typedef struct {
     McaWait wait;
     GHashTable *tags; /* each of the target's images that is named by a tag, to its digest */
 
+    char *source_revision; /* of the request that @desired is from, or NULL */
+
     char *target_key;   /* a hash of the desired target */
     char *os_key;       /* a hash of its image, kernel, extensions and arguments */
     guint reboots;      /* asked for on behalf of that target */

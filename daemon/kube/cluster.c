@@ -4,6 +4,7 @@
 #include "daemon/kube/reporter.h"
 #include "daemon/kube/seeder.h"
 #include "daemon/kube/target.h"
+#include "daemon/rollout/rollout.h"
 
 struct McaCluster {
     McaClusterFunc func;
@@ -12,6 +13,7 @@ struct McaCluster {
     McaApi *api;
     McaNodeWatch *watch;
     McaReporter *reporter;
+    McaRollout *rollout;   /* NULL under a controller, which has the next three */
     McaSeeder *seeder;     /* or NULL */
     McaTargetFetch *fetch; /* NULL if the Node names no config */
     gboolean synced;
@@ -77,12 +79,15 @@ dispatch(gpointer data)
 
     cluster->dispatcher = 0;
     if (cluster->node_changed && node != NULL) {
-        follow_desired(cluster, node);
+        if (cluster->rollout == NULL)
+            follow_desired(cluster, node);
         mca_reporter_wake(cluster->reporter);
         if (cluster->seeder != NULL)
             mca_seeder_wake(cluster->seeder);
     }
     cluster->node_changed = FALSE;
+    if (cluster->rollout != NULL)
+        cluster->target_changed |= mca_rollout_advance(cluster->rollout);
 
     McaClusterEvent event = MCA_CLUSTER_PROGRESSED;
     if (cluster->target_changed) {
@@ -95,8 +100,8 @@ dispatch(gpointer data)
 }
 
 McaCluster *
-mca_cluster_new(const char *kubeconfig, const char *node_name, McaClusterFunc func, gpointer data,
-                GError **error)
+mca_cluster_new(const char *kubeconfig, const char *node_name, const McaSelfRollout *self,
+                McaClusterFunc func, gpointer data, GError **error)
 {
     McaApi *api = mca_api_new(kubeconfig, error);
     if (api == NULL)
@@ -106,6 +111,9 @@ mca_cluster_new(const char *kubeconfig, const char *node_name, McaClusterFunc fu
     *cluster = (McaCluster){.func = func, .data = data, .api = api};
     cluster->watch = mca_node_watch_new(api, node_name, on_node_changed, cluster);
     cluster->reporter = mca_reporter_new(api, cluster->watch, node_name, on_progress, cluster);
+    if (self != NULL)
+        cluster->rollout =
+            mca_rollout_new(api, cluster->watch, cluster->reporter, node_name, self, on_progress, cluster);
     return cluster;
 }
 
@@ -119,7 +127,8 @@ void
 mca_cluster_speak_for(McaCluster *cluster, McaHost *host, const char *node_name)
 {
     mca_api_set_guard(cluster->api, check_alone, host);
-    cluster->seeder = mca_seeder_new(cluster->api, cluster->watch, node_name, host);
+    if (cluster->rollout == NULL)
+        cluster->seeder = mca_seeder_new(cluster->api, cluster->watch, node_name, host);
 }
 
 void
@@ -128,6 +137,7 @@ mca_cluster_free(McaCluster *cluster)
     if (cluster == NULL)
         return;
     g_clear_handle_id(&cluster->dispatcher, g_source_remove);
+    g_clear_pointer(&cluster->rollout, mca_rollout_free);
     mca_target_fetch_free(cluster->fetch);
     g_clear_pointer(&cluster->seeder, mca_seeder_free);
     mca_reporter_free(cluster->reporter);
@@ -139,7 +149,7 @@ mca_cluster_free(McaCluster *cluster)
 gboolean
 mca_cluster_is_synced(const McaCluster *cluster)
 {
-    return cluster->synced;
+    return cluster->rollout != NULL ? mca_cluster_get_target(cluster) != NULL : cluster->synced;
 }
 
 McaApi *
@@ -158,12 +168,16 @@ const GError *
 mca_cluster_get_error(const McaCluster *cluster)
 {
     const GError *error = mca_node_watch_get_error(cluster->watch);
+    if (error == NULL && cluster->rollout != NULL)
+        error = mca_rollout_get_error(cluster->rollout);
     return error != NULL ? error : mca_reporter_get_error(cluster->reporter);
 }
 
 const McaClusterTarget *
 mca_cluster_get_target(const McaCluster *cluster)
 {
+    if (cluster->rollout != NULL)
+        return mca_rollout_get_target(cluster->rollout);
     return cluster->fetch != NULL ? mca_target_fetch_get(cluster->fetch) : NULL;
 }
 
@@ -173,20 +187,46 @@ mca_cluster_get_reporter(const McaCluster *cluster)
     return cluster->reporter;
 }
 
+const char *
+mca_cluster_begin_pass(McaCluster *cluster)
+{
+    return cluster->rollout != NULL ? mca_rollout_begin_pass(cluster->rollout) : NULL;
+}
+
+void
+mca_cluster_take_state(McaCluster *cluster, const McaState *state, gboolean last)
+{
+    if (cluster->rollout != NULL)
+        mca_rollout_take_state(cluster->rollout, state, last);
+}
+
 void
 mca_cluster_report(McaCluster *cluster, const McaClusterReport *report)
 {
-    mca_reporter_set(cluster->reporter, report);
+    if (cluster->rollout != NULL)
+        mca_rollout_report(cluster->rollout, report);
+    else
+        mca_reporter_set(cluster->reporter, report);
 }
 
 gboolean
 mca_cluster_is_reported(const McaCluster *cluster)
 {
-    return mca_reporter_is_reported(cluster->reporter);
+    return cluster->rollout != NULL ? mca_rollout_is_reported(cluster->rollout)
+                                    : mca_reporter_is_reported(cluster->reporter);
 }
 
 gboolean
 mca_cluster_is_drained(const McaCluster *cluster)
 {
-    return mca_reporter_is_drained(cluster->reporter);
+    return cluster->rollout != NULL ? mca_rollout_is_drained(cluster->rollout)
+                                    : mca_reporter_is_drained(cluster->reporter);
+}
+
+char *
+mca_cluster_explain_drain(const McaCluster *cluster)
+{
+    return cluster->rollout != NULL
+               ? g_strconcat("it waited for ", mca_rollout_get_obstacle(cluster->rollout), NULL)
+               : g_strdup("see the controller's log for the pod that stays");
 }

@@ -1,7 +1,9 @@
-/* The node protocol under a controller: follows this Node's annotations, and answers through them.
+/* This node in a cluster. Under a controller it follows the Node's annotations, and under rollout=self the
+ * cluster's objects and its slot (daemon/rollout). Either way it answers through the annotations.
  * Runs on the default main context and never blocks it. Failed requests are repeated with a back-off. */
 #pragma once
 
+#include "daemon/engine/state.h"
 #include "daemon/host/host.h"
 #include "daemon/kube/api.h"
 #include "daemon/kube/reporter.h"
@@ -15,22 +17,34 @@ typedef struct {
     GBytes *manifest; /* the rendered MachineConfig, as JSON; NULL if @error is set */
     GError *error;    /* MCA_ERROR_CONFIG_NOT_FOUND or MCA_ERROR_CLUSTER_UNAVAILABLE; the fetch is repeated */
     json_t *policy;   /* as mca_policy_watch_get() gives it, or NULL */
+
+    /* Only under rollout=self. Then @manifest has all of the cluster's objects, and there is no name yet. */
+    char *revision; /* it changes with any of the rest */
+    char *pool;
+    char *retry; /* the mark of the pool's last retry, or NULL */
 } McaClusterTarget;
+
+typedef struct {
+    const McaHost *host;
+    guint quiet_ms;
+    guint timeout_s; /* of the election */
+} McaSelfRollout;
 
 /* All that the agent has to say. Each report replaces the one before. */
 typedef McaNodeReport McaClusterReport;
 
 typedef enum {
-    MCA_CLUSTER_TARGET_CHANGED, /* mca_cluster_get_target() has a new answer */
+    MCA_CLUSTER_TARGET_CHANGED, /* mca_cluster_get_target() has a new answer, or a slot has come or gone */
     MCA_CLUSTER_PROGRESSED,     /* one of the other questions may have */
 } McaClusterEvent;
 
 /* Called from the main loop, never from inside one of the functions below. */
 typedef void (*McaClusterFunc)(McaClusterEvent event, gpointer data);
 
-/* Reads @kubeconfig and starts to watch. Writes nothing to the cluster until the first report. */
-McaCluster *mca_cluster_new(const char *kubeconfig, const char *node_name, McaClusterFunc func, gpointer data,
-                            GError **error);
+/* Reads @kubeconfig and starts to watch. Writes nothing to the cluster until the first report.
+ * @self is NULL under a controller. */
+McaCluster *mca_cluster_new(const char *kubeconfig, const char *node_name, const McaSelfRollout *self,
+                            McaClusterFunc func, gpointer data, GError **error);
 void mca_cluster_free(McaCluster *cluster);
 
 /* From now on a new Node is seeded from @host, and nothing is written while another daemon runs there. */
@@ -55,6 +69,12 @@ const McaClusterTarget *mca_cluster_get_target(const McaCluster *cluster);
 /* For what annotates the Node beside the reports. */
 McaReporter *mca_cluster_get_reporter(const McaCluster *cluster);
 
+/* Returns the config for which the node holds a rollout slot, or NULL. It keeps that until the pass ends. */
+const char *mca_cluster_begin_pass(McaCluster *cluster);
+
+/* @state must last until the next call. @last ends the pass. */
+void mca_cluster_take_state(McaCluster *cluster, const McaState *state, gboolean last);
+
 /* Brings the annotations in line with @report, in the background. Done is written only once the controller
  * has answered the request to uncordon. Working replaces neither Degraded nor Unreconcilable. */
 void mca_cluster_report(McaCluster *cluster, const McaClusterReport *report);
@@ -64,5 +84,8 @@ gboolean mca_cluster_is_reported(const McaCluster *cluster);
 
 /* Whether the drain that the last report asked for is complete, or is not needed on a single-node cluster. */
 gboolean mca_cluster_is_drained(const McaCluster *cluster);
+
+/* For the message of a drain that has taken too long. */
+char *mca_cluster_explain_drain(const McaCluster *cluster);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaCluster, mca_cluster_free)

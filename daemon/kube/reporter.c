@@ -176,6 +176,8 @@ reports_equal(const McaNodeReport *a, const McaNodeReport *b)
     return g_strcmp0(a->state, b->state) == 0 && g_strcmp0(a->reason, b->reason) == 0 &&
            g_strcmp0(a->config, b->config) == 0 && g_strcmp0(a->image, b->image) == 0 &&
            g_strcmp0(a->drain_for, b->drain_for) == 0 && a->rebooting == b->rebooting &&
+           g_strcmp0(a->desired, b->desired) == 0 && g_strcmp0(a->desired_image, b->desired_image) == 0 &&
+           g_strcmp0(a->waiting_for, b->waiting_for) == 0 && a->wants_slot == b->wants_slot &&
            g_strcmp0(a->finalize_error, b->finalize_error) == 0;
 }
 
@@ -204,13 +206,19 @@ mca_reporter_set(McaReporter *reporter, const McaNodeReport *report)
         .image = keep(reporter->strings, report->image),
         .drain_for = keep(reporter->strings, report->drain_for),
         .rebooting = report->rebooting,
+        .alone = report->alone,
+        .desired = keep(reporter->strings, report->desired),
+        .desired_image = keep(reporter->strings, report->desired_image),
+        .waiting_for = keep(reporter->strings, report->waiting_for),
+        .wants_slot = report->wants_slot,
         .finalize_error = keep(reporter->strings, report->finalize_error),
     };
     mca_reporter_wake(reporter);
 }
 
 void
-mca_reporter_set_certificates(McaReporter *reporter, const char *version, const char *rotation, const char *problem)
+mca_reporter_set_certificates(McaReporter *reporter, const char *version, const char *rotation,
+                              const char *problem)
 {
     mca_string_set(&reporter->synced_version, version);
     mca_string_set(&reporter->rotation, rotation);

@@ -4,6 +4,7 @@
 #include "common/limits.h"
 #include "common/paths.h"
 #include "daemon/kube/streams.h"
+#include "daemon/source/cluster-objects.h"
 #include "daemon/source/policy.h"
 #include "daemon/source/rendering.h"
 #include "daemon/source/scan.h"
@@ -22,6 +23,12 @@ gboolean
 mca_source_is_cluster(const McaSource *source)
 {
     return source->from == NULL && (source->kubeconfig != NULL || source->settings->kubeconfig != NULL);
+}
+
+gboolean
+mca_source_is_self_rollout(const McaSource *source)
+{
+    return mca_source_is_cluster(source) && source->settings->self_rollout;
 }
 
 typedef struct {
@@ -153,8 +160,8 @@ mca_source_watch_manifests(const McaSource *source, McaWatch *watch, GError **er
     return TRUE;
 }
 
-static char *
-locate_kubeconfig(const McaSource *source, GError **error)
+char *
+mca_source_locate_kubeconfig(const McaSource *source, GError **error)
 {
     return source->kubeconfig != NULL ? g_strdup(source->kubeconfig)
                                       : mca_host_locate(source->host, source->settings->kubeconfig, error);
@@ -166,7 +173,7 @@ mca_source_load_cluster_streams(const McaSource *source, McaFindings *findings)
     McaManifests *manifests = mca_manifests_new();
     g_autoptr(GError) error = NULL;
     g_autoptr(GBytes) object = NULL;
-    g_autofree char *kubeconfig = locate_kubeconfig(source, &error);
+    g_autofree char *kubeconfig = mca_source_locate_kubeconfig(source, &error);
 
     if (kubeconfig != NULL)
         mca_kube_fetch_streams(kubeconfig, &object, &error);
@@ -198,7 +205,7 @@ mca_source_get_options(const McaSource *source)
     if (health.timeout_s == 0 && source->host->root == NULL)
         health.timeout_s = DEFAULT_HEALTH_TIMEOUT_S;
     if (mca_source_is_cluster(source) && (health.node_name = get_node_name(source)) != NULL)
-        health.kubeconfig = locate_kubeconfig(source, NULL);
+        health.kubeconfig = mca_source_locate_kubeconfig(source, NULL);
     return (McaEngineOptions){
         .health = health, .reboot = settings->reboot, .windows = &settings->windows, .zone = settings->zone};
 }
@@ -206,7 +213,7 @@ mca_source_get_options(const McaSource *source)
 McaCluster *
 mca_source_connect(const McaSource *source, McaClusterFunc func, gpointer data, GError **error)
 {
-    g_autofree char *kubeconfig = locate_kubeconfig(source, error);
+    g_autofree char *kubeconfig = mca_source_locate_kubeconfig(source, error);
     if (kubeconfig == NULL)
         return NULL;
 
@@ -220,7 +227,10 @@ mca_source_connect(const McaSource *source, McaClusterFunc func, gpointer data, 
     if (second != NULL && kubelets == NULL)
         return NULL;
 
-    McaCluster *cluster = mca_cluster_new(kubeconfig, node_name, func, data, error);
+    const McaSettings *settings = source->settings;
+    const McaSelfRollout self = {source->host, settings->quiet_period_ms, settings->election_timeout_s};
+    McaCluster *cluster =
+        mca_cluster_new(kubeconfig, node_name, settings->self_rollout ? &self : NULL, func, data, error);
     if (cluster != NULL && kubelets != NULL)
         mca_api_set_kubelet_kubeconfig(mca_cluster_get_api(cluster), kubelets);
     return cluster;
@@ -239,6 +249,9 @@ read_from_disk(const McaSource *source, const char *name)
 McaRequest *
 mca_source_read_cluster_target(const McaSource *source, const McaClusterTarget *target)
 {
+    if (target->revision != NULL)
+        return mca_cluster_objects_take(source, target);
+
     McaRequest *request = mca_request_new();
     request->name = g_strdup(target->name);
 
@@ -298,6 +311,8 @@ ask_cluster(const McaSource *source)
 McaRequest *
 mca_source_read(const McaSource *source)
 {
+    if (mca_source_is_self_rollout(source))
+        return mca_cluster_objects_read(source);
     return mca_source_is_cluster(source) ? ask_cluster(source) : mca_source_read_manifests(source, FALSE);
 }
 

@@ -17,9 +17,14 @@ typedef struct {
     McaImageCache *cache;    /* reading adds to it, and never saves it */
     gboolean config_only;    /* a layered pool's image is neither chosen nor waited for */
     json_t **explanation;    /* as in McaRenderOptions */
+    const char *pool;        /* --pool, which under rollout=self stands in for the Node's labels; or NULL */
 } McaSource;
 
 gboolean mca_source_is_cluster(const McaSource *source);
+gboolean mca_source_is_self_rollout(const McaSource *source);
+
+/* Where this process finds a cluster's. */
+char *mca_source_locate_kubeconfig(const McaSource *source, GError **error);
 
 /* Asks the source once. One that wants nothing gives a problem. */
 McaRequest *mca_source_read(const McaSource *source);

@@ -1,0 +1,378 @@
+"""rollout=self, against the real API server, under the shipped definitions, rights and admission policy."""
+
+import http.client
+import json
+import random
+import signal
+import ssl
+from contextlib import closing
+
+import pytest
+
+from beds.agent import API_VERSION, file, machine_config, write_files
+from beds.fleet import LEASES, POOLS, ROLE, BareCluster, Fleet, Witness
+from beds.images import os_image_stream
+from beds.kube import NODES, OPERATOR_NAMESPACE, MissingProgram
+from beds.kube_host import DRAINING_FILE, HARMLESS_FILE
+from beds.os_host import version_of
+from beds.parts import missing, need
+from beds.release import push_named_stream
+from beds.soak import SOAK
+from beds.sysroot import make_sysroot, remove
+from beds.workloads import Workloads, controller_manager
+
+pytestmark = pytest.mark.slow
+
+CHECK = "/etc/mcagent/health.d/10-check"
+
+
+@pytest.fixture(name="bare", scope="module")
+def bare_fixture(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("bare")
+    try:
+        cluster = BareCluster(directory)
+    except MissingProgram as error:
+        missing(str(error))
+    with cluster, controller_manager(cluster, directory, "disruption", "garbagecollector", "podgc"):
+        yield cluster
+
+
+def set_config(fleet, text, path=DRAINING_FILE, check=None):
+    files = [file(path, text), *([file(CHECK, f"#!/bin/sh\n{check}\n", mode=0o755)] if check else [])]
+    fleet.put(machine_config(f"50-{fleet.pool}", role=fleet.pool, files=files))
+
+
+def set_bad_config(fleet):
+    """Returns a function that lists the hosts on which it was tried. The file `mended` makes it good."""
+    tried = fleet.directory / "tried"
+    tried.touch()
+    set_config(fleet, "bad", check=f'basename "$MCAGENT_ROOT" >>{tried}; test -e {fleet.directory}/mended')
+    return lambda: set(tried.read_text().split())
+
+
+def settle(fleet, *names):
+    """Starts agents on new Nodes, and waits until they have a first config."""
+    for name in names:
+        fleet.add(name)
+    set_config(fleet, "old")
+    fleet.start()
+    return fleet.wait_until_updated()
+
+
+def having(fleet, text, path=DRAINING_FILE):
+    return {name for name, member in fleet.members.items() if member.read(path) == text}
+
+
+def wait_until_asking(fleet, count):
+    """Until that many want a slot, and the elected agent has renewed its Lease twice since."""
+    def renewal():
+        return fleet.cluster.request("GET", f"{LEASES}/{fleet.pool}.leader")["spec"]["renewTime"]
+
+    fleet.wait_for(lambda: sum("wants-slot" in node for node in fleet.nodes().values()) == count, "requests")
+    for _ in range(2):
+        seen = renewal()
+        fleet.wait_for(lambda: renewal() != seen, "a renewal")
+
+
+def test_twenty_agents_keep_the_budget_through_kills_restarts_and_deletions(bare, tmp_path):
+    budget = 4
+    with Fleet(bare, tmp_path, "big", maxUnavailable=budget) as fleet, Witness(bare) as witness:
+        members = [fleet.add(f"big-{index:02}", by_token=index % 2 == 0) for index in range(20)]
+        # Two Nodes with no agent, which take half of the budget.
+        for name in "big-down", "big-cordoned":
+            fleet.add(name)
+            del fleet.members[name]
+        fleet.set_ready("big-down", False)
+        fleet.cordon("big-cordoned")
+
+        for turn in range(10 if SOAK else 1):
+            text = f"turn {turn}"
+
+            def reach(count):
+                fleet.wait_for(lambda: len(having(fleet, text)) >= count, f"{count} nodes to be updated")
+
+            set_config(fleet, text)
+            for member in members:
+                if member.daemon is None and member.name in fleet.members:
+                    member.start()
+            reach(2)
+            first = fleet.members[fleet.elected()]
+            first.kill()
+            fleet.wait_for(lambda: fleet.elected() != first.name, "another agent to be elected")
+            first.start()
+
+            reach(5)
+            for member in random.sample(sorted(fleet.members.values(), key=id), 5):
+                member.kill()
+                member.start()
+            # One that stalls wakes up in the belief that it is still elected.
+            stalled = fleet.members[fleet.elected()]
+            stalled.daemon.process.send_signal(signal.SIGSTOP)
+            fleet.wait_for(lambda: fleet.elected() != stalled.name, "another agent to be elected")
+            stalled.daemon.process.send_signal(signal.SIGCONT)
+
+            reach(8)
+            bare.stop_apiserver()
+            bare.start_apiserver()
+            if turn == 0:
+                doomed = fleet.wait_for(lambda: min(fleet.holders(), default=None), "a holder")
+                fleet.members.pop(doomed).kill()
+                for name in doomed, "big-down", "big-cordoned":
+                    bare.request("DELETE", f"{NODES}/{name}")
+            reach(19)
+            status = fleet.wait_until_updated()
+
+        assert status["machineCount"] == status["updatedMachineCount"] == 19
+        tried = set_bad_config(fleet)
+        fleet.wait_for_condition("Halted")
+        fleet.wait_for(lambda: not fleet.holders(), "the failed nodes to release their slots")
+        wait_until_asking(fleet, 19 - len(tried()))
+        assert 1 <= len(tried()) <= budget
+        assert len(having(fleet, text)) == 19
+        assert not any(node["unschedulable"] for node in fleet.nodes().values())
+
+    admissions = witness.admissions()
+    assert len(admissions) >= 15
+    assert max(len(each.unavailable) for each in admissions) == budget
+    assert 1 <= witness.most_draining() <= budget
+
+
+def test_a_halt_stands_until_a_retry_or_another_target(bare, tmp_path):
+    with Fleet(bare, tmp_path, "halt") as fleet:
+        old = settle(fleet, "halt-a", "halt-b", "halt-c")
+        tried = set_bad_config(fleet)
+        status = fleet.wait_for_condition("Halted")
+        [failed] = tried()
+        assert failed in status["Halted"]["message"] and CHECK in status["Halted"]["message"]
+        assert (status["Updating"]["reason"], status["Degraded"]["status"]) == ("Halted", "True")
+        assert status["configuration"] == old["configuration"] != status["target"]
+
+        admin = fleet.members[failed]
+        fleet.wait_for(lambda: not fleet.holders(), "the slot's release")
+        wait_until_asking(fleet, 2)
+        report = admin.run("status", "--pool", "halt", "--json").json
+        assert [halt["node"] for halt in report["halts"]] == [failed]
+        assert sorted(node["state"] for node in report["nodes"]) == ["Degraded", "Working", "Working"]
+        text = admin.run("status", "--pool", "halt").stdout
+        assert "0 of 3 updated" in text and text.count("waiting for a rollout slot") == 2
+        assert "no MachineConfigPool other" in admin.run("retry", "--pool", "other", expect=1).stderr
+
+        (tmp_path / "mended").touch()
+        admin.run("retry", "--pool", "halt")
+        mended = fleet.wait_until_updated(old)
+        assert len(having(fleet, "bad")) == 3 and not fleet.leases("halt")
+
+        # An admin's rollback halts the pool too, and the halt outlasts the node.
+        admin.run("rollback", expect=None)
+        fleet.wait_for_condition("Halted")
+        fleet.members.pop(failed).kill()
+        bare.request("DELETE", f"{NODES}/{failed}")
+        fleet.add("halt-d").start()
+        wait_until_asking(fleet, 1)
+        assert fleet.members["halt-d"].read(DRAINING_FILE) is None
+
+        set_config(fleet, "corrected")
+        fleet.wait_until_updated(mended)
+        assert len(having(fleet, "corrected")) == 3
+        fleet.wait_for(lambda: not fleet.leases("halt"), "the halt to go")
+
+
+def test_a_pause_a_cordon_and_the_soak_time_hold_back_even_an_update_with_no_drain(bare, tmp_path):
+    with Fleet(bare, tmp_path, "pace") as fleet:
+        set_config(fleet, "old", HARMLESS_FILE)
+        for name in "pace-a", "pace-b":
+            fleet.add(name).start()
+        old = fleet.wait_until_updated()
+
+        fleet.edit_pool({"mcagent.io/soak-seconds": "100000"}, paused=True)
+        set_config(fleet, "new", HARMLESS_FILE)
+        fleet.wait_for_condition("Updating", status="False", reason="Paused")
+        wait_until_asking(fleet, 2)
+        assert not fleet.holders()
+        assert fleet.members["pace-a"].agent.status()["waitingFor"] == "a rollout slot"
+
+        fleet.cordon("pace-b")
+        fleet.edit_pool(paused=False)
+        fleet.wait_for(lambda: fleet.node("pace-b")["state"] == "Done", "the cordoned node's update")
+        assert fleet.node("pace-b")["unschedulable"]
+        fleet.cordon("pace-b", False)
+        wait_until_asking(fleet, 1)
+        assert fleet.holders() == having(fleet, "new", HARMLESS_FILE) == {"pace-b"}
+
+        fleet.edit_pool({"mcagent.io/soak-seconds": "soon"})
+        assert "soak-seconds" in fleet.wait_for_condition("RenderDegraded")["RenderDegraded"]["message"]
+        assert fleet.holders() == {"pace-b"}
+        fleet.edit_pool({"mcagent.io/soak-seconds": "1"})
+        fleet.wait_until_updated(old)
+
+        # Idle, the one that is not elected only keeps its watches.
+        [idle] = set(fleet.members) - {fleet.elected()}
+        wait_until_asking(fleet, 0)
+        before = len(bare.requests())
+        for _ in range(2):
+            wait_until_asking(fleet, 0)
+        assert [each["requestURI"] for each in bare.requests()[before:] if each["node"] == idle] == []
+
+
+def test_a_holder_that_is_deleted_frees_its_slot_and_one_that_restarts_finishes(bare, tmp_path):
+    with Fleet(bare, tmp_path, "hold") as fleet:
+        old = settle(fleet, "hold-a", "hold-b")
+        [holder], last = set(fleet.members) - {fleet.elected()}, fleet.members[fleet.elected()]
+        workloads = Workloads(bare, holder)
+        workloads.run("db-0")
+        workloads.protect("db", 1)
+        gate, entered = tmp_path / "gate", tmp_path / "entered"
+        set_config(fleet, "new", check=f"touch {entered}; until test -e {gate}; do sleep 0.1; done")
+        member = fleet.members[holder]
+        fleet.wait_for(lambda: "db-0" in fleet.node(holder).get("waiting-for", ""), "the pod to be named")
+        assert f"pod {workloads.namespace}/db-0" in member.agent.status()["waitingFor"]
+
+        member.kill()
+        wait_until_asking(fleet, 1)
+        assert fleet.holders() == {holder} and fleet.node(holder)["unschedulable"]
+        del fleet.members[holder]
+        bare.request("DELETE", f"{NODES}/{holder}")
+
+        fleet.wait_for(entered.exists, "the other node's health check")
+        last.kill()
+        assert fleet.holders() == {last.name} and fleet.node(last.name)["unschedulable"]
+        gate.touch()
+        last.start()
+        assert fleet.wait_until_updated(old)["machineCount"] == 1
+        assert not fleet.node(last.name)["unschedulable"] and last.read(DRAINING_FILE) == "new"
+
+
+def test_the_control_plane_goes_one_at_a_time_and_a_node_with_no_role_is_a_worker(bare, tmp_path):
+    with Fleet(bare, tmp_path, "master", maxUnavailable="100%") as fleet, Witness(bare) as witness:
+        for name, role in ("plane-a", "master"), ("plane-b", "control-plane"), ("plane-c", "control-plane"):
+            fleet.add(name, {ROLE + role: ""})
+        set_config(fleet, "master")
+        fleet.put(machine_config("50-worker", files=[file(DRAINING_FILE, "worker")]))
+        fleet.start()
+        assert fleet.wait_until_updated()["machineCount"] == 3
+
+        # It has no MachineConfigPool either, and needs no service.
+        plain = fleet.add("plain", {})
+        assert plain.run("--once", "--json").json["state"] == "Pending"
+        assert plain.run("render", "--json", "--pool", "master").json["metadata"]["name"] == \
+            fleet.status()["configuration"]["name"]
+        assert plain.run("--once", "--apply", "--json").json["state"] == "Done"
+        assert having(fleet, "worker") == {"plain"} and not fleet.holders()
+    assert witness.most_draining() == 1
+    assert [len(each.unavailable) for each in witness.admissions()] == [1] * 4
+
+
+def test_status_keeps_the_old_stream_until_the_last_node_has_switched(bare, tmp_path, registry):
+    need("ostree")
+    nine, ten = (push_named_stream(registry, f"rhel-{version}", version, []) for version in ("9", "10"))
+    sysroots = {name: make_sysroot(tmp_path / name, registry.host) for name in ("stream-a", "stream-b")}
+    try:
+        with Fleet(bare, tmp_path, "stream") as fleet:
+            fleet.put(os_image_stream(nine, ten))
+            for name, sysroot in sysroots.items():
+                write_files(sysroot.etc, {"mcagent/mcagent.conf": fleet.settings})
+                fleet.add(name, root=sysroot.path)
+            old = settle(fleet)
+            assert old["osImageStream"] == {"name": "rhel-9"}
+
+            fleet.members["stream-b"].agent.run("pause")
+            fleet.edit_pool(osImageStream={"name": "rhel-10"})
+            status = fleet.wait_for(lambda: (status := fleet.status())["updatedMachineCount"] == 1 and status,
+                                    "the first switch")
+            assert (status["osImageStream"]["name"], status["target"]["stream"]) == ("rhel-9", "rhel-10")
+            report = fleet.members["stream-b"].run("streams", "--json").json
+            assert (report["booted"]["stream"], report["desired"]["stream"]) == ("rhel-9", "rhel-10")
+
+            fleet.members["stream-b"].agent.run("resume")
+            switched = fleet.wait_until_updated(old)
+            assert switched["osImageStream"] == {"name": "rhel-10"}
+
+            # A release brings the pool's own stream a new image.
+            fleet.put(os_image_stream(nine, push_named_stream(registry, "rhel-10", "10.1", [])))
+            assert fleet.wait_until_updated(switched)["osImageStream"] == {"name": "rhel-10"}
+            assert [version_of(sysroot.default) for sysroot in sysroots.values()] == ["10.1", "10.1"]
+    finally:
+        for sysroot in sysroots.values():
+            remove(sysroot.path)
+
+
+def test_a_layered_pool_moves_only_when_config_and_image_are_both_there(bare, tmp_path):
+    image = "registry.example/layered@sha256:" + "1" * 64
+    with Fleet(bare, tmp_path, "layer") as fleet:
+        old = settle(fleet, "layer-a")
+        fleet.put({"apiVersion": API_VERSION, "kind": "MachineOSConfig", "metadata": {"name": "layer"},
+                   "spec": {"machineConfigPool": {"name": "layer"}}})
+        set_config(fleet, "new")
+        fleet.wait_for(lambda: fleet.status()["target"] != old["target"], "the new config")
+        target = fleet.wait_for_condition("Updating", status="False", reason="WaitingForImage")["target"]
+        assert having(fleet, "old") and not fleet.holders()
+
+        fleet.put({"apiVersion": API_VERSION, "kind": "MachineOSBuild", "metadata": {"name": "layer-1"},
+                   "spec": {"machineOSConfig": {"name": "layer"}, "machineConfig": {"name": target["name"]}},
+                   "status": {"digestedImagePushSpec": image,
+                              "conditions": [{"type": "Succeeded", "status": "True"}]}})
+        assert fleet.wait_until_updated(old)["target"] == {**target, "image": image}
+        assert having(fleet, "new") and fleet.node("layer-a")["currentImage"] == image
+
+
+def test_the_agent_keeps_out_of_a_cluster_whose_controller_runs(bare, tmp_path):
+    leases = f"/apis/coordination.k8s.io/v1/namespaces/{OPERATOR_NAMESPACE}/leases"
+    bare.request("POST", "/api/v1/namespaces", {"metadata": {"name": OPERATOR_NAMESPACE}})
+    with Fleet(bare, tmp_path, "rival") as fleet:
+        member = fleet.add("rival-a")
+        set_config(fleet, "old")
+        bare.request("POST", leases, {"metadata": {"name": "machine-config-controller"},
+                                      "spec": {"holderIdentity": "machine-config-controller-0"}})
+        try:
+            assert member.run("--once", "--json", expect=1).codes == ["SourceConflict"]
+            member.start()
+            fleet.wait_for(lambda: "SourceConflict" in member.log(), "the refusal")
+            assert "state" not in fleet.node("rival-a") and not fleet.leases("leader")
+        finally:
+            bare.request("DELETE", f"{leases}/machine-config-controller")
+        fleet.wait_until_updated()
+
+
+def test_admission_keeps_an_agent_to_its_own_node_and_pods(bare, tmp_path):
+    def send(user, method, path, body):
+        context = ssl.create_default_context(cafile=bare.ca_file)
+        headers = {"Content-Type": f"application/{'merge-patch+' if method == 'PATCH' else ''}json"}
+        if "token" in user:
+            headers["Authorization"] = f"Bearer {user['token']}"
+        else:
+            context.load_cert_chain(user["client-certificate"], user["client-key"])
+        with closing(http.client.HTTPSConnection("127.0.0.1", bare.port, context=context)) as connection:
+            connection.request(method, f"{path}?dryRun=All", json.dumps(body), headers)
+            response = connection.getresponse()
+            text = response.read().decode()
+        assert response.status < 300 or response.status == 403 and "an agent may" in text, text
+        return response.status < 300
+
+    with Fleet(bare, tmp_path, "admit") as fleet:
+        fleet.add("own")
+        fleet.add("other")
+        workloads = Workloads(bare, "own")
+        workloads.run("own")
+        workloads.run("other", nodeName="other")
+        pods = f"/api/v1/namespaces/{workloads.namespace}/pods"
+
+        def eviction(name):
+            return "POST", f"{pods}/{name}/eviction", {"apiVersion": "policy/v1", "kind": "Eviction",
+                                                       "metadata": {"name": name}}
+
+        def annotation(path, key):
+            return "PATCH", path, {"metadata": {"annotations": {key: "x"}}}
+
+        allowed = [("PATCH", f"{NODES}/own", {"spec": {"unschedulable": True}}), eviction("own"),
+                   annotation(f"{NODES}/own", "mcagent.io/waiting-for"),
+                   annotation(f"{POOLS}/admit", "mcagent.io/retry")]
+        denied = [("PATCH", f"{NODES}/other", {"spec": {"unschedulable": True}}), eviction("other"),
+                  ("PATCH", f"{NODES}/own", {"metadata": {"labels": {ROLE + "master": ""}}}),
+                  ("PATCH", f"{NODES}/own", {"spec": {"taints": [{"key": "a", "effect": "NoSchedule"}]}}),
+                  annotation(f"{NODES}/own", "example.com/note"),
+                  annotation(f"{POOLS}/admit", "mcagent.io/soak-seconds"),
+                  ("PATCH", f"{POOLS}/admit", {"spec": {"maxUnavailable": 9}})]
+        for user in bare.certificate_for("own"), bare.token_for("own"):
+            fleet.wait_for(lambda: send(user, *eviction("other")) is False, "the policy to see the pod")
+            assert [send(user, *each) for each in allowed] == [True] * len(allowed)
+            assert [send(user, *each) for each in denied] == [False] * len(denied)
