@@ -100,7 +100,8 @@ def test_any_order_naming_and_splitting_of_files_gives_the_same_bytes(agent, man
         os_image_stream(Stream("nine", *IMAGES[:2]), Stream("ten", *IMAGES[2:])),
         os_config(pre_built=rng.choice([None, IMAGES[2]]))]
     expected = agent.run("render", "--from", source_of(agent, *objects)).stdout
-    for path in KUBELET_CONF, "01-ctrcfg-pidsLimit":
+    for path in (KUBELET_CONF, "01-ctrcfg-pidsLimit", "containers/policy.json", "crio/policies/qa.json",
+                 "containers/registries.conf", "containers/registries.d"):
         assert path in expected
 
     for _ in range(4):
