@@ -24,6 +24,8 @@ struct McaApi {
     GQueue waiting;           /* the requests whose exec plugin runs */
     McaConnection *shared;    /* the one for the next watch, or NULL */
     McaTransfers *transfers;
+    /* Apart, since one answer in HTTP/1.1 makes libcurl share no socket to that server. */
+    McaTransfers *watches;
     McaApiGuard guard; /* or NULL */
     gpointer guard_data;
 };
@@ -51,11 +53,17 @@ struct McaApiRequest {
     guint idle;         /* delivers @error if the request could not start */
 };
 
+static McaTransfers *
+transfers_of(const McaApiRequest *request)
+{
+    return request->event != NULL ? request->api->watches : request->api->transfers;
+}
+
 static void
 disconnect(McaApiRequest *request)
 {
     if (request->easy != NULL)
-        mca_transfers_remove(request->api->transfers, request->easy);
+        mca_transfers_remove(transfers_of(request), request->easy);
     g_clear_pointer(&request->easy, curl_easy_cleanup);
     g_clear_pointer(&request->connection, mca_connection_unref);
 }
@@ -276,7 +284,7 @@ send_as(McaApiRequest *request, const McaKubeconfig *config)
     request->connection = choose_connection(request, config, &error);
     if (request->connection != NULL)
         mca_connection_apply(request->connection, easy, config, request->path, request->event != NULL);
-    if (request->connection == NULL || !mca_transfers_add(request->api->transfers, easy, &error))
+    if (request->connection == NULL || !mca_transfers_add(transfers_of(request), easy, &error))
         give_up(request, error);
 }
 
@@ -380,50 +388,6 @@ mca_api_send(McaApi *api, const McaApiCall *call, McaResponseFunc done, gpointer
     return start(request);
 }
 
-typedef struct {
-    gboolean arrived;
-    long status;
-    json_t *object;
-    GError **error;
-} Awaited;
-
-static void
-on_awaited(const McaResponse *response, gpointer data)
-{
-    Awaited *awaited = data;
-
-    awaited->arrived = TRUE;
-    awaited->status = response->status;
-    awaited->object = json_incref(response->object);
-    if (response->error != NULL)
-        g_propagate_error(awaited->error, g_error_copy(response->error));
-}
-
-json_t *
-mca_api_send_and_wait(McaApi *api, const McaApiCall *call, long *status, GError **error)
-{
-    Awaited awaited = {.error = error};
-
-    mca_api_send(api, call, on_awaited, &awaited);
-    while (!awaited.arrived)
-        g_main_context_iteration(NULL, TRUE);
-    if (status != NULL)
-        *status = awaited.status;
-    return awaited.object;
-}
-
-McaApiRequest *
-mca_api_get(McaApi *api, const char *path, McaResponseFunc done, gpointer data)
-{
-    return mca_api_send(api, &(McaApiCall){.path = path}, done, data);
-}
-
-McaApiRequest *
-mca_api_merge_patch(McaApi *api, const char *path, const json_t *patch, McaResponseFunc done, gpointer data)
-{
-    return mca_api_send(api, &(McaApiCall){"PATCH", path, patch, MCA_API_MERGE_PATCH}, done, data);
-}
-
 McaApiRequest *
 mca_api_watch(McaApi *api, const char *path, McaEventFunc event, McaResponseFunc done, gpointer data)
 {
@@ -447,6 +411,7 @@ mca_api_new(const char *kubeconfig, GError **error)
     McaApi *api = g_new0(McaApi, 1);
     api->identity = mca_kube_identity_new(kubeconfig, on_renewed, api);
     api->transfers = mca_transfers_new(on_transfer_ended);
+    api->watches = mca_transfers_new(on_transfer_ended);
     return api;
 }
 
@@ -469,6 +434,7 @@ mca_api_free(McaApi *api)
     if (api == NULL)
         return;
     mca_transfers_free(api->transfers);
+    mca_transfers_free(api->watches);
     g_clear_pointer(&api->shared, mca_connection_unref);
     mca_kube_identity_free(api->identity);
     mca_kube_identity_free(api->kubelet);

@@ -9,7 +9,7 @@ import stat
 import pytest
 import yaml
 
-from beds.agent import Agent, file, machine_config, make_tree, write_files, write_manifests
+from beds.agent import Agent, file, machine_config, make_tree, snapshot, write_files, write_manifests
 from beds.certificates import Authority
 from beds.intercept import KILL, PROCEED, interceptor_fixture  # noqa: F401
 from beds.kube import GROUP, OPERATOR_NAMESPACE, PREFIX
@@ -229,3 +229,9 @@ def test_a_kill_at_any_write_leaves_whole_files_and_is_made_up_for(tmp_path, int
         assert trusted() == [begun, begun] and not (agent.root / ROTATION[1:]).exists()
         assert [name for name in registry_files(agent.root) if "/." not in name] == []
     assert halfway and trusted() == [1, 1]
+
+
+def test_nothing_is_written_on_an_order_that_is_none(agent):
+    before = snapshot(agent.root)
+    assert "only the service starts it" in agent.run("--step=certificates", expect=1).stderr
+    assert snapshot(agent.root) == before
