@@ -140,7 +140,8 @@ static void
 on_server_ca(const McaResponse *response, gpointer data)
 {
     McaCertificateSync *sync = data;
-    const char *bundle = json_string_value(json_object_get(mca_json_get(response->object, "data"), "ca-bundle.crt"));
+    const char *bundle =
+        json_string_value(json_object_get(mca_json_get(response->object, "data"), "ca-bundle.crt"));
 
     sync->request = NULL;
     sync->request_refused = response->status == MCA_HTTP_FORBIDDEN || response->status == MCA_HTTP_NOT_FOUND;
@@ -148,7 +149,8 @@ on_server_ca(const McaResponse *response, gpointer data)
     if (response->error != NULL)
         sync->request_error = g_error_copy(response->error);
     else
-        json_object_set_new(sync->trying->order, MCA_ORDER_SERVER_CA, json_string(bundle != NULL ? bundle : ""));
+        json_object_set_new(sync->trying->order, MCA_ORDER_SERVER_CA,
+                            json_string(bundle != NULL ? bundle : ""));
     start_writer(sync);
 }
 
@@ -190,6 +192,8 @@ mca_certificate_sync_check(McaCertificateSync *sync)
         return;
     g_clear_pointer(&sync->written, g_free);
     g_clear_pointer(&sync->underway, g_free);
+    if (mca_mirror_is_absent(sync->mirror))
+        mca_mirror_wake(sync->mirror);
     on_changed(sync);
 }
 
@@ -249,7 +253,8 @@ mca_certificate_sync_main(McaHost *host)
         return EXIT_SUCCESS;
 
     const GError *first = findings->problems->pdata[0];
-    g_autoptr(json_t) problem = json_pack("{s:s, s:s}", "code", mca_error_name(first), "message", first->message);
+    g_autoptr(json_t) problem =
+        json_pack("{s:s, s:s}", "code", mca_error_name(first), "message", first->message);
     (void)json_dumpf(problem, stdout, JSON_COMPACT);
     return EXIT_FAILURE;
 }

@@ -11,7 +11,8 @@ typedef struct McaCertificateSync McaCertificateSync;
 McaCertificateSync *mca_certificate_sync_new(McaApi *api, McaReporter *reporter, const char *root);
 void mca_certificate_sync_free(McaCertificateSync *sync);
 
-/* Looks at the files again, as after an update that may have changed deployments. @sync may be NULL. */
+/* Looks at the files again, as after an update that may have changed deployments, and for a ControllerConfig
+ * if the cluster had no such kind. @sync may be NULL. */
 void mca_certificate_sync_check(McaCertificateSync *sync);
 
 /* The writer's side. Returns its exit status. */

@@ -1,5 +1,6 @@
 /* What a host holds: its databases and settings, and the agent's own records. */
 #include "common/accounts.h"
+#include "common/ca-bundle.h"
 #include "common/document.h"
 #include "common/ledger.h"
 #include "common/os-release.h"
@@ -121,6 +122,23 @@ run_kubeconfig(GBytes *input)
 }
 
 static gboolean
+run_ca_bundle(GBytes *input)
+{
+    static const char text[] = "clusters: [{cluster: {certificate-authority-data: YQ==}}]";
+    g_autoptr(GBytes) kubeconfig = g_bytes_new_static(text, sizeof text - 1);
+    g_autoptr(GBytes) first = NULL;
+    g_autoptr(GBytes) second = NULL;
+    if (!mca_ca_bundle_check(input, NULL))
+        return FALSE;
+
+    /* Or the kubelet would be restarted at each sync. */
+    g_assert_true(mca_ca_bundle_put_in_kubeconfig(input, kubeconfig, "first", &first, NULL) && first != NULL);
+    if (mca_ca_bundle_put_in_kubeconfig(input, first, "second", &second, NULL))
+        g_assert_null(second);
+    return TRUE;
+}
+
+static gboolean
 run_node(GBytes *input)
 {
     g_autoptr(json_t) object = mca_json_load(input, NULL);
@@ -144,8 +162,17 @@ run_rpm_table(GBytes *input)
 }
 
 const McaFuzzTarget mca_fuzz_host_targets[] = {
-    {"accounts", run_accounts},     {"journal", run_journal},     {"kubeconfig", run_kubeconfig},
-    {"ledger", run_ledger},         {"node", run_node},           {"os-release", run_os_release},
-    {"rpm-status", run_rpm_status}, {"rpm-table", run_rpm_table}, {"settings", run_settings},
-    {"state", run_state},           {"toml", run_toml},           {NULL},
+    {"accounts", run_accounts},
+    {"ca-bundle", run_ca_bundle},
+    {"journal", run_journal},
+    {"kubeconfig", run_kubeconfig},
+    {"ledger", run_ledger},
+    {"node", run_node},
+    {"os-release", run_os_release},
+    {"rpm-status", run_rpm_status},
+    {"rpm-table", run_rpm_table},
+    {"settings", run_settings},
+    {"state", run_state},
+    {"toml", run_toml},
+    {NULL},
 };

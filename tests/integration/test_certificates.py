@@ -1,6 +1,5 @@
 """The files that follow the ControllerConfig, and the rotation of the API server's CA."""
 
-import base64
 import itertools
 import json
 import signal
@@ -11,26 +10,21 @@ import yaml
 
 from beds.agent import Agent, file, machine_config, make_tree, snapshot, write_files, write_manifests
 from beds.certificates import Authority
+from beds.controller_config import ControllerConfig, encode
 from beds.intercept import KILL, PROCEED, interceptor_fixture  # noqa: F401
-from beds.kube import GROUP, OPERATOR_NAMESPACE, PREFIX
+from beds.kube import PREFIX
 from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.kube_host import DRAINING_FILE, Host
-from beds.node_policy import definition
 from beds.plain import changes
 
-CONFIGS = f"/apis/{GROUP}/v1/controllerconfigs"
-CONFIG_MAPS = f"/api/v1/namespaces/{OPERATOR_NAMESPACE}/configmaps"
 KUBELET_CA = "/etc/kubernetes/kubelet-ca.crt"
 CLOUD_CA = "/etc/kubernetes/static-pod-resources/configmaps/cloud-config/ca-bundle.pem"
 PULL_SECRET = "/etc/mco/internal-registry-pull-secret.json"
 REGISTRIES = "/etc/docker/certs.d"
 KUBECONFIGS = "/etc/kubernetes/kubeconfig", "/var/lib/kubelet/kubeconfig"
 ROTATION = "/var/lib/mcagent/rotation.crt"
+OBSERVED = "lastObservedServerCAAnnotation"
 SYNCED = "lastSyncedControllerConfigResourceVersion"
-
-
-def encode(text):
-    return base64.b64encode(text.encode()).decode()
 
 
 def bundle(**registries):
@@ -49,22 +43,12 @@ def registry_files(root):
 
 @pytest.fixture
 def operator(cluster):
-    """Call it to change the ControllerConfig; it returns the new version."""
-    cluster.define(definition(GROUP, "ControllerConfig"))
-    spec = {**dict.fromkeys(["baseOSContainerImage", "cloudProviderConfig", "clusterDNSIP", "ipFamilies",
-                             "releaseImage"], ""),
-            **dict.fromkeys(["additionalTrustBundle", "cloudProviderCAData", "dns", "infra", "network", "proxy"]),
-            "images": {}, "rootCAData": encode("root"), "kubeAPIServerServingCAData": encode("first")}
-    cluster.request("POST", CONFIGS, {"apiVersion": f"{GROUP}/v1", "kind": "ControllerConfig", "spec": spec,
-                                      "metadata": {"name": "machine-config-controller"}})
+    with ControllerConfig(cluster) as config:
+        yield config
 
-    def change(rotate=None, **fields):
-        patch = {"metadata": {"annotations": {PREFIX + "service-ca-rotate": rotate}}, "spec": fields}
-        answer = cluster.request("PATCH", f"{CONFIGS}/machine-config-controller", patch)
-        return answer["metadata"]["resourceVersion"]
 
-    yield change
-    cluster.request("DELETE", f"{CONFIGS}/machine-config-controller")
+def create_stale_config(host):
+    return host.create_config("stale", file(KUBELET_CA, "stale"), file(DRAINING_FILE, "a"))
 
 
 def wait_for_sync(host, version):
@@ -75,13 +59,13 @@ def test_certificates_arrive_while_an_update_waits_and_no_config_undoes_them(hos
     host.write_kubeconfig(host.cluster.kubeconfig(user=host.cluster.kubelet_user(host.name)))
     secret = '{"auths": {"very-secret": {}}}'
     with host.service() as service:
-        wait_for_sync(host, operator())
+        wait_for_sync(host, operator.change())
         host.agent.run("pause")
-        host.controller.set_desired(host.create_config("stale", file(KUBELET_CA, "stale"), file(DRAINING_FILE, "a")))
+        host.controller.set_desired(create_stale_config(host))
         host.controller.wait_for_state("Working")
-        wait_for_sync(host, operator(kubeAPIServerServingCAData=encode("second"),
-                                     internalRegistryPullSecret=encode(secret),
-                                     imageRegistryBundleData=bundle(**{"inner..5000": "inner"})))
+        wait_for_sync(host, operator.change(kubeAPIServerServingCAData=encode("second"),
+                                            internalRegistryPullSecret=encode(secret),
+                                            imageRegistryBundleData=bundle(**{"inner..5000": "inner"})))
         assert [host.read(path) for path in (KUBELET_CA, CLOUD_CA, PULL_SECRET, DRAINING_FILE)] == [
             "second\n", "\n", secret + "\n", None]
         assert stat.S_IMODE((host.agent.root / PULL_SECRET[1:]).stat().st_mode) == 0o600
@@ -93,12 +77,12 @@ def test_certificates_arrive_while_an_update_waits_and_no_config_undoes_them(hos
         assert "Degraded" not in host.controller.values("state")
 
         # One bad entry holds up neither the others nor an update.
-        operator(imageRegistryBundleData=bundle(**{"a/b": "bad", "outer": "outer"}))
+        operator.change(imageRegistryBundleData=bundle(**{"a/b": "bad", "outer": "outer"}))
         assert '"a/b" is not HOST' in host.controller.wait_for_state("Degraded")["reason"]
         assert registry_files(host.agent.root) == {"outer/ca.crt": "outer"}
         host.controller.set_desired(last := host.create_config("last"))
         assert host.controller.wait_for(lambda node: node["currentConfig"] == last)["state"] == "Degraded"
-        wait_for_sync(host, operator(imageRegistryBundleData=None))
+        wait_for_sync(host, operator.change(imageRegistryBundleData=None))
         host.controller.wait_until_settled()
 
         (host.agent.root / PULL_SECRET[1:]).unlink()
@@ -113,8 +97,8 @@ def test_certificates_are_in_the_deployment_that_an_update_boots(host, operator,
     host.backend = "ostree"
     installed = sysroot.default
     with host.service() as service:
-        wait_for_sync(host, operator(imageRegistryBundleUserData=bundle(mine="mine")))
-        host.settle_on(host.create_config("stale", file(KUBELET_CA, "stale"), file(DRAINING_FILE, "a")))
+        wait_for_sync(host, operator.change(imageRegistryBundleUserData=bundle(mine="mine")))
+        host.settle_on(create_stale_config(host))
     assert sysroot.default != installed
     assert (sysroot.default / KUBELET_CA[1:]).read_text() == "first\n"
     assert registry_files(sysroot.default) == {"mine/ca.crt": "mine"}
@@ -124,14 +108,16 @@ def test_certificates_are_in_the_deployment_that_an_update_boots(host, operator,
 def test_only_what_the_agent_wrote_is_replaced_or_removed(agent, manifests):
     others = {"admin/ca.crt": "admin", "shared/ca.crt": "admin", "mixed/client.cert": "admin"}
     write_files(agent.root / REGISTRIES[1:], {**others, "upstream/ca.crt": "1"})
-    source = write_manifests(manifests / "a.yaml", machine_config("a", files=[file(f"{REGISTRIES}/config/ca.crt", "1")]))
+    source = write_manifests(manifests / "a.yaml",
+                             machine_config("a", files=[file(f"{REGISTRIES}/config/ca.crt", "1")]))
     agent.apply(source)
     others["config/ca.crt"] = "1"
 
     for text in "1", "2":
         write(agent, imageRegistryBundleData=bundle(shared="loses", edited=text),
               imageRegistryBundleUserData=bundle(shared=text, mixed=text, upstream=text, config=text))
-        ours = "shared/cluster-ca.crt", "config/cluster-ca.crt", "mixed/ca.crt", "upstream/ca.crt", "edited/ca.crt"
+        ours = ("shared/cluster-ca.crt", "config/cluster-ca.crt", "mixed/ca.crt", "upstream/ca.crt",
+                "edited/ca.crt")
         assert registry_files(agent.root) == {**others, **dict.fromkeys(ours, text)}
 
     write_files(agent.root / REGISTRIES[1:], {"edited/ca.crt": "admin"})
@@ -144,7 +130,8 @@ def test_only_what_the_agent_wrote_is_replaced_or_removed(agent, manifests):
 def test_a_configs_copy_counts_only_until_something_newer_is_there(agent, manifests):
     def source(text, controller=True):
         config = machine_config("rendered-a", files=[file(KUBELET_CA, text)] if text else [])
-        config["metadata"]["annotations"] = {PREFIX + "generated-by-controller-version": "1"} if controller else {}
+        if controller:
+            config["metadata"]["annotations"] = {PREFIX + "generated-by-controller-version": "1"}
         return write_manifests(manifests / "a.yaml", config)
 
     target = agent.root / KUBELET_CA[1:]
@@ -165,7 +152,8 @@ def test_a_configs_copy_counts_only_until_something_newer_is_there(agent, manife
 
 
 def kubeconfig_trusting(pem):
-    return {"clusters": [{"name": "a", "cluster": {"server": "https://a", "certificate-authority-data": encode(pem)}}],
+    cluster = {"server": "https://a", "certificate-authority-data": encode(pem)}
+    return {"clusters": [{"name": "a", "cluster": cluster}],
             "users": [{"name": "b", "user": {"token": "0123"}}], "current-context": "yes"}
 
 
@@ -179,23 +167,19 @@ def test_the_servers_ca_is_rotated_but_never_to_a_damaged_bundle(host, operator,
     def all_trust(pem):
         return all(yaml.safe_load(host.read(path)) == kubeconfig_trusting(pem) for path in KUBECONFIGS)
 
-    host.cluster.request("POST", CONFIG_MAPS,
-                         {"metadata": {"name": "kubeconfig-data"}, "data": {"ca-bundle.crt": new[:-100]}})
-    try:
-        with host.settled_service() as service:
-            operator("true", kubeAPIServerServingCAData=encode("second"))
-            node = host.controller.wait_for_state("Degraded")
-            assert "certificate 2 is damaged" in node["reason"] and node["lastObservedServerCAAnnotation"] == ""
-            assert all_trust(old) and host.read(KUBELET_CA) == "second\n"
+    operator.set_server_ca(new[:-100])
+    with host.settled_service() as service:
+        operator.change("true", kubeAPIServerServingCAData=encode("second"))
+        node = host.controller.wait_for_state("Degraded")
+        assert "certificate 2 is damaged" in node["reason"] and node[OBSERVED] == ""
+        assert all_trust(old) and host.read(KUBELET_CA) == "second\n"
 
-            host.cluster.request("PATCH", f"{CONFIG_MAPS}/kubeconfig-data", {"data": {"ca-bundle.crt": new}})
-            host.controller.wait_for(lambda node: node["lastObservedServerCAAnnotation"] == "true" and node.settled)
-            assert all_trust(new) and stat.S_IMODE(kubelets.stat().st_mode) == 0o600
-            wait_for_sync(host, operator("true", kubeAPIServerServingCAData=encode("third")))
-            assert service.log().count("have the API server's new CA") == 1
-            assert wait_for_sync(host, operator("false"))["lastObservedServerCAAnnotation"] == "false"
-    finally:
-        host.cluster.request("DELETE", f"{CONFIG_MAPS}/kubeconfig-data")
+        operator.set_server_ca(new)
+        host.controller.wait_for(lambda node: node[OBSERVED] == "true" and node.settled)
+        assert all_trust(new) and stat.S_IMODE(kubelets.stat().st_mode) == 0o600
+        wait_for_sync(host, operator.change("true", kubeAPIServerServingCAData=encode("third")))
+        assert service.log().count("have the API server's new CA") == 1
+        assert wait_for_sync(host, operator.change("false"))[OBSERVED] == "false"
 
 
 def test_a_kill_at_any_write_leaves_whole_files_and_is_made_up_for(tmp_path, interceptor):

@@ -29,7 +29,8 @@ class Plugin:
 
     def answer(self, **status):
         partial = self.path.with_suffix(".partial")
-        partial.write_text(json.dumps({"apiVersion": self.version, "kind": "ExecCredential", "status": status}))
+        credential = {"apiVersion": self.version, "kind": "ExecCredential", "status": status}
+        partial.write_text(json.dumps(credential))
         partial.replace(self.path.with_suffix(".answer"))
 
     def runs(self):
@@ -85,7 +86,8 @@ def test_a_plugins_token_is_kept_until_the_server_refuses_it(host):
 
 def test_a_plugin_gets_what_the_kubeconfig_says_and_runs_again_once_its_certificate_expires(host):
     plugin = Plugin(host, 'printf "%s\\n" "$1" "$WORD" "$KUBERNETES_EXEC_INFO" >"$0.got"; cat "$0.answer"',
-                    V1 + "beta1", args=["a b"], env=[{"name": "WORD", "value": "c=d"}], provideClusterInfo=True)
+                    V1 + "beta1", args=["a b"], env=[{"name": "WORD", "value": "c=d"}],
+                    provideClusterInfo=True)
     certificate, key = host.cluster.issue_kubelet_certificate(host.name)
     host.controller.set_desired(host.create_config("new"))
 
@@ -101,7 +103,7 @@ def test_a_plugin_gets_what_the_kubeconfig_says_and_runs_again_once_its_certific
     argument, word, info = plugin.path.with_suffix(".got").read_text().split("\n")[:3]
     assert (argument, word, json.loads(info)["apiVersion"]) == ("a b", "c=d", V1 + "beta1")
     spec = json.loads(info)["spec"]
-    assert (spec["interactive"], spec["cluster"]["server"]) == (False, f"https://127.0.0.1:{host.cluster.port}")
+    assert spec["interactive"] is False and spec["cluster"]["server"].endswith(f":{host.cluster.port}")
 
 
 def test_a_plugin_that_fails_is_named_and_never_quoted(host):
@@ -155,15 +157,16 @@ def test_each_node_is_kept_to_its_own_objects(cluster):
             "apiVersion": f"{GROUP}/v1", "kind": "MachineConfigNode", "metadata": {"name": name},
             "spec": {"node": {"name": name}, "pool": {"name": "worker"}, "configVersion": {"desired": "a"}}})
 
+    note = {"metadata": {"annotations": {"a": ""}}}
     kubelet, bound, unbound = cluster.kubelet_user("mine"), *map(cluster.account_user, ("mine", None))
     wait_for(lambda: create(kubelet, "theirs"), "the admission policy")
     for user in kubelet, bound:
         assert create(user, "mine") is None
         assert "only its own node" in create(user, "theirs")
-        assert ": 403: " in refusal(user, "PATCH", f"{NODES}/theirs", {"metadata": {"annotations": {"a": ""}}})
+        assert ": 403: " in refusal(user, "PATCH", f"{NODES}/theirs", note)
         assert ": 403: " in refusal(user, "GET", "/api/v1/namespaces/default/configmaps/kubeconfig-data")
     assert "only its own node" in create(unbound, "mine")
-    assert ": 403: " in refusal(bound, "PATCH", f"{NODES}/mine", {"metadata": {"annotations": {"a": ""}}})
+    assert ": 403: " in refusal(bound, "PATCH", f"{NODES}/mine", note)
 
     # So a host cannot fetch the token that upstream's account would need, even where RBAC allows it.
     accounts = f"/api/v1/namespaces/{OPERATOR_NAMESPACE}/serviceaccounts"

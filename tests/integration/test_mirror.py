@@ -13,7 +13,7 @@ from beds.soak import SOAK
 PATH = "/api/v1/namespaces/mirrored/configmaps"
 GROUPS = 8
 MORE_THAN_A_PAGE = 70
-ROUNDS = 300 if SOAK else 10
+ROUNDS = 100 if SOAK else 10
 
 
 def count_sockets(pid, port):

@@ -1,4 +1,4 @@
-"""A pool of three ostree hosts, each with another kind of identity, under a controller and upstream's CRDs."""
+"""A pool of three ostree hosts, each with another identity, under a controller and upstream's CRDs."""
 
 from contextlib import ExitStack
 
@@ -32,7 +32,13 @@ def configure(cluster, name, sysroot):
 
 
 @pytest.fixture
-def sysroots(openshift, registry, tmp_path):
+def start(openshift):
+    """Where this test begins in the audit log."""
+    return len(openshift.audit())
+
+
+@pytest.fixture
+def sysroots(openshift, registry, tmp_path, start):
     """Of the Nodes in NAMES, whose agents run."""
     need("ostree")
     with ExitStack() as stack:
@@ -55,8 +61,7 @@ def sysroots(openshift, registry, tmp_path):
         yield made
 
 
-def test_a_pool_is_rolled_through_every_kind_of_update_and_no_write_is_rejected(openshift, registry, sysroots):
-    start = len(openshift.audit())
+def test_a_pool_takes_every_kind_of_update_and_no_write_is_rejected(openshift, registry, start, sysroots):
     pool, files = Pool(openshift, ROLE), []
 
     def create(name, *more):
@@ -91,9 +96,10 @@ def test_a_pool_is_rolled_through_every_kind_of_update_and_no_write_is_rejected(
     assert roll(good, image) == (NAMES, NAMES)
     assert read("/usr/bin/extra") == {"layered"}
 
-    # One is refused at once, and one only by the health check after its reboot. Neither passes the first node.
+    # One is refused at once, and one by a health check after its reboot. Neither gets to a second node.
     refused = create("trio-refused", file("/etc/bad", "x", append=[{"source": "data:,more"}]))
-    unhealthy = create("trio-unhealthy", file("/etc/mcagent/health.d/check", "#!/bin/sh\nexit 1\n", mode=0o755))
+    unhealthy = create("trio-unhealthy",
+                       file("/etc/mcagent/health.d/check", "#!/bin/sh\nexit 1\n", mode=0o755))
     for bad, state, drained in (refused, "Unreconcilable", []), (unhealthy, "Degraded", NAMES[:1]):
         pool.roll(bad, image, until=lambda pool: any(each.failing and each.healthy and not each.node.request
                                                      for each in pool.members))
