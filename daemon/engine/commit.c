@@ -53,6 +53,7 @@ mca_pass_begin_commit(McaPass *pass)
     mca_pass_take_baseline(pass, pass->request->target->config);
     if (!mca_actions_have(plan->actions, MCA_ACTION_REBOOT))
         state->live_candidate = g_steal_pointer(&state->deployment);
+    state->action_tries = 0;
     mca_string_set(&state->boot_id, pass->host->boot_id);
     if (!mca_pass_enter(pass, MCA_PHASE_COMMIT))
         return FALSE;

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from beds.agent import Agent, file, machine_config, snapshot, write_files, write_manifests
+from beds.agent import API_VERSION, Agent, file, machine_config, snapshot, write_files, write_manifests
 from beds.images import layer, os_tree, push_image
 from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.kube_host import DRAINING_FILE
-from beds.node_policy import Operator, machine_configuration
+from beds.node_policy import Operator, definition, machine_configuration
 from beds.plain import STATE, service, settle, source_of
 from beds.process import wait_for
 from beds.soak import SOAK
@@ -165,6 +165,7 @@ def wait_for_policy(host):
 
 def test_a_node_goes_by_the_policy_that_the_operator_has_accepted(host, operator):
     controller = host.controller
+    host.cluster.define(definition(API_VERSION.partition("/")[0], "MachineConfigNode"))
     operator.accept({REGISTRIES: ["Special"]})
     with host.settled_service():
         controller.automatic = ("uncordon",)
@@ -192,6 +193,7 @@ def test_a_node_goes_by_the_policy_that_the_operator_has_accepted(host, operator
         operator.accept()
         assert controller.wait_until_settled()["currentConfig"] == unsafe
 
+        write_files(host.agent.root, {INSTALL_COPY: json.dumps(ignition("rendered-0"))})
         disks = ignition(storage={"disks": [DISK]})["spec"]
         host.cluster.create_machine_config(host.config_name("3"), disks)
         controller.set_desired(host.config_name("3"))
@@ -200,6 +202,10 @@ def test_a_node_goes_by_the_policy_that_the_operator_has_accepted(host, operator
         operator.edit({"/etc": ["None"]}, irreconcilableValidationOverrides={"storage": ["Disks"]})
         operator.accept()
         assert controller.wait_until_settled()["currentConfig"] == host.config_name("3")
+        path = f"/apis/{API_VERSION}/machineconfignodes/{host.name}"
+        told = wait_for(lambda: host.cluster.request("GET", path)["status"].get("irreconcilableChanges"),
+                        "the differences")
+        assert told == [{"fieldPath": "spec.config.storage.disks", "diff": "/dev/vdb is added"}]
 
 
 @pytest.mark.skipif(not SOAK, reason="part of ./run soak")

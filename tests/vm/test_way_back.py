@@ -4,10 +4,11 @@ import os
 
 import pytest
 
-from beds.agent import file
+from beds.agent import API_VERSION, file
 from beds.guest import BOOT_SECONDS
-from beds.guest_node import FIRST_CONFIG
+from beds.guest_node import FIRST_CONFIG, NODE
 from beds.images import layer
+from beds.node_policy import Operator, definition
 from beds.process import wait_for
 
 POLICY = "/etc/containers/policy.json"
@@ -21,6 +22,19 @@ MOUNT = "[Mount]\nWhat=none\nWhere=/var/broken\nType=nonsense\n\n[Install]\nRequ
 CRASHING = "[Service]\nExecStart=false\nRestart=always\nRestartSec=3\n\n[Install]\nWantedBy=basic.target\n"
 HANGING = ("[Unit]\nDefaultDependencies=no\nBefore=basic.target\n\n[Service]\nType=oneshot\n"
            "ExecStart=sleep infinity\n\n[Install]\nWantedBy=basic.target\n")
+AGENT_STOPS = "journalctl --no-pager -o cat -u mcagent | grep -c ^Stopped"
+WITNESSES = """
+cd /run/systemd/system
+tee a.service >b.service <<'END'
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+Environment=WORD=old
+ExecStart=sh -c 'echo start %N $$WORD $$(cat /etc/app/1) >>/run/seen'
+ExecReload=sh -c 'echo reload %N $$WORD $$(cat /etc/app/1) >>/run/seen'
+END
+systemctl daemon-reload; systemctl start a b; : >/run/seen
+"""
 
 
 def configure(guest, **settings):
@@ -60,10 +74,66 @@ def test_a_host_with_the_snippet_and_a_panic_argument_gets_no_warning(bed):
     configure(bed.guest, health_timeout_s=10)
 
 
+def test_a_policy_s_actions_happen_once_with_no_drain_even_a_restart_of_the_agent(bed):
+    guest = bed.guest
+    guest.run(WITNESSES)
+    before, stops = bed.disruptions(), int(guest.run(AGENT_STOPS))
+    files = [file(f"/etc/app/{name}", "new") for name in "123"]
+    dropins = [{"name": "word.conf", "contents": "[Service]\nEnvironment=WORD=new\n"}]
+
+    with Operator(bed.cluster) as operator:
+        operator.edit({"/etc/app": ["Restart mcagent.service", "Reload a.service", "Restart b.service"],
+                       "/etc/app/3": ["Restart coreos-update-ca-trust.service", "Reload a.service"],
+                       "b.service": ["Restart b.service"]})
+        operator.accept()
+        bed.desire("rendered-policy", **bed.streams["12"].spec, files=files,
+                   units=[{"name": "b.service", "dropins": dropins}])
+        bed.wait_until_done("rendered-policy")
+        assert guest.run("cat /run/seen").splitlines() == ["start b new new", "trust", "reload a old new"]
+        assert guest.run(AGENT_STOPS) == str(stops + 1)
+
+        bed.controller.set_desired(FIRST_CONFIG)
+        bed.wait_until_done(FIRST_CONFIG)
+    assert guest.run("cat /run/seen").splitlines()[3:] == ["start b old", "trust", "reload a old"]
+    assert bed.disruptions() == before
+
+
 def test_a_failing_check_takes_back_an_update_that_needed_no_reboot(bed):
     is_taken_back(bed, "rendered-reload", "10-check exits with status 1", 0,
                   files=[file(POLICY, "unhealthy")])
     assert bed.guest.run("journalctl --no-pager -o cat -u crio.service").count("Reloaded") == 2
+
+
+def test_crio_is_reloaded_once_for_each_change_of_the_pinned_images(bed):
+    guest, cluster = bed.guest, bed.cluster
+    image = "registry.invalid/a@sha256:" + "a" * 64
+    reloads = "journalctl --no-pager -o cat -u crio.service | grep -c Reloaded"
+    before = int(guest.run(reloads))
+    for kind, spec in (("PinnedImageSet", {"pinnedImages": [{"name": image}]}),
+                       ("MachineConfigPool", {"nodeSelector": {"matchLabels": {"pins": ""}},
+                                              "pinnedImageSets": [{"name": "pins"}]})):
+        cluster.define(definition(API_VERSION.partition("/")[0], kind))
+        cluster.request("POST", f"/apis/{API_VERSION}/{kind.lower()}s",
+                        {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": "pins"}, "spec": spec})
+    cluster.request("PATCH", f"/api/v1/nodes/{NODE}", {"metadata": {"labels": {"pins": ""}}})
+    guest.run("systemctl restart mcagent")
+
+    wait_for(lambda: "podman is not installed" in guest.run("journalctl -u mcagent"), "a round", BOOT_SECONDS)
+    guest.run(f"grep -q {image} /etc/crio/crio.conf.d/50-pinned-images")
+    cluster.request("DELETE", f"/apis/{API_VERSION}/machineconfigpools/pins")
+    wait_for(lambda: int(guest.run(reloads)) == before + 2, "the second reload", BOOT_SECONDS)
+    assert guest.run("ls /etc/crio/crio.conf.d") == ""
+
+
+@pytest.mark.skipif(not os.environ.get("MCAGENT_SOAK"), reason="part of ./run soak")
+def test_an_action_that_kills_the_agent_is_not_repeated_for_ever(bed):
+    bed.guest.run("printf '[Service]\\nType=oneshot\\nExecStart=systemctl kill -s KILL mcagent\\n' "
+                  ">/run/systemd/system/killer.service")
+    with Operator(bed.cluster) as operator:
+        operator.edit({"/etc/bad": ["Restart killer.service"]})
+        operator.accept()
+        is_taken_back(bed, "rendered-killer", "stopped 3 times", 0, files=[file("/etc/bad", "")])
+    bed.guest.run("systemctl reset-failed")
 
 
 def test_a_service_that_starts_and_then_keeps_dying_does_too(bed):
