@@ -8,6 +8,8 @@ import pytest
 
 from beds.agent import file, machine_config, write_files
 from beds.ignition import RESULT, apply_presets, provision, validate
+from beds.images import layer, os_tree, push_image
+from beds.os_host import OsHost, version_of
 from beds.plain import KEYS, RECORDS, UNITS, changes, decode, service, source_of, visible
 
 SHA256 = "sha256-" + hashlib.sha256(b"x").hexdigest()
@@ -102,6 +104,19 @@ def test_what_ignition_cannot_do_is_named_and_not_recorded_as_done(agent):
     recorded = json.loads(decode(record["contents"]))
     assert record["mode"] == 0o600 and recorded["metadata"]["name"].startswith("part-of-rendered-worker-")
     assert not {"osImageURL", "extensions", "kernelType"} & set(recorded["spec"])
+
+
+def test_the_agents_first_update_brings_the_image_and_nothing_else(sysroot, registry, manifests):
+    image = push_image(registry, "os", [layer(os_tree("1"))])
+    config = {"osImageURL": image, "files": [file("/etc/a", "x")]}
+    host = OsHost(sysroot, manifests)
+    source = source_of(host.agent, machine_config("50-os", **config))
+    provision(sysroot.default, render(host.agent, source).stdout)
+
+    assert changes(host.plan(**config)) == [("change", "image", image)]
+    root = host.apply(**config)
+    assert version_of(root) == "1" and (root / "etc/a").read_text() == "x"
+    assert not (host.apply(osImageURL=image) / "etc/a").exists()
 
 
 def test_the_service_sets_the_sticky_bit_that_ignition_leaves_out(agent, tree):
