@@ -1,12 +1,13 @@
 """A new machine: its first boot, its Node's first annotations, and a config that the cluster never had."""
 
 import json
+from contextlib import suppress
 
 import pytest
 
 from beds.agent import Agent, file, machine_config, snapshot, write_files
 from beds.images import layer, os_tree, push_image
-from beds.intercept import Interceptor
+from beds.intercept import KILLED, Interceptor
 from beds.kube_host import DRAINING_FILE
 from beds.openshift import (CURRENT_CONFIG, FIRST_BOOT_FILE, INSTALL_COPY, SEED, USED_SEED, install,
                             show_process)
@@ -58,10 +59,9 @@ def test_a_new_host_gets_its_os_whenever_it_is_killed(sysroot, registry, tmp_pat
     ours = [index for index, call in enumerate(calls) if "/repo/" not in call]
     for point in [*spread(ours, 5), *ours[-2:]]:
         bench.restore("installed")
-        try:
-            bench.interrupt(calls, point, FAULTS["kill"], *FIRST_BOOT)
-        except NotReached:
-            continue
+        # A slow pull stores its progress more often, so a late call of the trace may never come.
+        with suppress(NotReached):
+            assert bench.interrupt(calls, point, FAULTS["kill"], *FIRST_BOOT).returncode == KILLED
         bench.agent.run(*FIRST_BOOT)
         check()
 
@@ -73,6 +73,15 @@ def test_a_layered_host_takes_its_extensions_from_its_image(sysroot, registry):
     assert Agent(sysroot.path).run(*FIRST_BOOT).json["current"]["layeredImage"] == image
     assert version_of(sysroot.default) == "2"
     assert (sysroot.default / RECORDS / "currentimage").read_text() == image
+
+
+def test_a_first_boot_that_is_taken_back_ends_on_the_old_os(sysroot, registry, tmp_path):
+    install(sysroot.default, rendered(osImageURL=push_image(registry, "os", [layer(os_tree("1"))])))
+    write_files(sysroot.etc, {"mcagent/health.d/only-once": f"#!/bin/sh\nmkdir {tmp_path}/asked\n"})
+    (sysroot.etc / "mcagent/health.d/only-once").chmod(0o755)
+
+    assert Agent(sysroot.path).run(*FIRST_BOOT, expect=1).codes == ["HealthCheckFailed"]
+    assert version_of(sysroot.default) == "0" and is_over(sysroot.default)
 
 
 def test_a_failing_pull_is_tried_again_aloud_and_then_given_up(sysroot, registry):
