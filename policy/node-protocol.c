@@ -25,9 +25,9 @@ mca_node_key_name(McaNodeKey key)
         [MCA_NODE_SYNCED_VERSION] = "lastSyncedControllerConfigResourceVersion",
         [MCA_NODE_OBSERVED_ROTATION] = "lastObservedServerCAAnnotation",
         [MCA_NODE_KEEP_CORDON] = "mcagent/keep-cordon",
-        [MCA_NODE_OWN_CORDON] = "mcagent.io/cordoned",
-        [MCA_NODE_WANTS_SLOT] = "mcagent.io/wants-slot",
-        [MCA_NODE_WAITING_FOR] = "mcagent.io/waiting-for",
+        [MCA_NODE_OWN_CORDON] = "mcagent/cordoned",
+        [MCA_NODE_WANTS_SLOT] = "mcagent/wants-slot",
+        [MCA_NODE_WAITING_FOR] = "mcagent/waiting-for",
     };
     return names[key];
 }

@@ -5,7 +5,7 @@
 #include "policy/eviction.h"
 
 #define NODES "/api/v1/nodes"
-#define MARK "mcagent.io/cordoned"
+#define MARK "mcagent/cordoned"
 #define FIELD_MANAGER "mcagent-drain"
 
 typedef struct {

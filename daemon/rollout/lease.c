@@ -3,7 +3,7 @@
 #include "common/change.h"
 #include "common/collections.h"
 
-#define PREFIX "mcagent.io/"
+#define PREFIX "mcagent/"
 #define HOLDER_LABEL PREFIX "holder"
 #define CONTROL_PLANE "control-plane"
 #define HASH_DIGITS 32

@@ -6,7 +6,7 @@
 
 #define MCA_LEASES_NAMESPACE "mcagent-system"
 #define MCA_LEASES_PATH "/apis/coordination.k8s.io/v1/namespaces/" MCA_LEASES_NAMESPACE "/leases"
-#define MCA_LEASE_ROLE_LABEL "mcagent.io/role"
+#define MCA_LEASE_ROLE_LABEL "mcagent/role"
 
 typedef enum {
     MCA_LEASE_LEADER,

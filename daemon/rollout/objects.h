@@ -5,8 +5,8 @@
 #include "policy/render/pool.h"
 
 #define MCA_POOLS_PATH "/apis/machineconfiguration.openshift.io/v1/machineconfigpools"
-#define MCA_POOL_RETRY_ANNOTATION "mcagent.io/retry"
-#define MCA_POOL_SOAK_ANNOTATION "mcagent.io/soak-seconds"
+#define MCA_POOL_RETRY_ANNOTATION "mcagent/retry"
+#define MCA_POOL_SOAK_ANNOTATION "mcagent/soak-seconds"
 
 typedef struct McaObjects McaObjects;
 

@@ -6,7 +6,7 @@
 #include "policy/node-protocol.h"
 #include "policy/rollout/fleet.h"
 
-#define MCA_BARRIER_ANNOTATION "mcagent.io/barrier"
+#define MCA_BARRIER_ANNOTATION "mcagent/barrier"
 
 typedef struct McaRoster McaRoster;
 

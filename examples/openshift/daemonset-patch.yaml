@@ -1,4 +1,4 @@
-# Keeps machine-config-daemon's pod off the nodes that have the label mcagent.io/managed. See docs/openshift.md.
+# Keeps machine-config-daemon's pod off the nodes that have the label mcagent/managed. See docs/openshift.md.
 #
 #   oc -n openshift-machine-config-operator patch daemonset machine-config-daemon --type=merge --patch-file=FILE
 #
@@ -11,4 +11,4 @@ spec:
           requiredDuringSchedulingIgnoredDuringExecution:
             nodeSelectorTerms:
               - matchExpressions:
-                  - {key: mcagent.io/managed, operator: DoesNotExist}
+                  - {key: mcagent/managed, operator: DoesNotExist}

@@ -190,7 +190,7 @@ class Fleet:
 
     def leases(self, role: str) -> dict[str, str]:
         """The holder of each that has one."""
-        items = self.cluster.request("GET", f"{LEASES}?labelSelector=mcagent.io/role={role}")["items"]
+        items = self.cluster.request("GET", f"{LEASES}?labelSelector=mcagent/role={role}")["items"]
         return {item["metadata"]["name"]: item["spec"]["holderIdentity"] for item in items
                 if "holderIdentity" in item["spec"]}
 
@@ -238,7 +238,7 @@ def summarize_node(node: Json) -> Json:
     """Its annotations without their prefixes, and `unschedulable` and `ready`."""
     annotations = node["metadata"].get("annotations", {})
     conditions = node["status"].get("conditions", [])
-    return {**{key.removeprefix(PREFIX).removeprefix("mcagent.io/"): annotations[key] for key in annotations},
+    return {**{key.removeprefix(PREFIX).removeprefix("mcagent/"): annotations[key] for key in annotations},
             "unschedulable": node["spec"].get("unschedulable", False),
             "ready": all(each["status"] == "True" for each in conditions if each["type"] == "Ready")}
 

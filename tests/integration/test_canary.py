@@ -9,7 +9,7 @@ from beds.kube import NODES, ApiError
 from beds.process import CHECKOUT, wait_for
 from beds.workloads import CONTAINERS, controller_manager
 
-LABEL = "mcagent.io/managed"
+LABEL = "mcagent/managed"
 READY = {"type": "Ready", "status": "True"}
 
 

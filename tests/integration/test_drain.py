@@ -16,7 +16,7 @@ from beds.relay import Relay
 from beds.workloads import Workloads, controller_manager
 
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
-MARK = "mcagent.io/cordoned"
+MARK = "mcagent/cordoned"
 
 
 @pytest.fixture(scope="module", autouse=True)

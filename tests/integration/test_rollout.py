@@ -184,7 +184,7 @@ def test_a_pause_a_cordon_and_the_soak_time_hold_back_even_an_update_with_no_dra
             fleet.add(name).start()
         old = fleet.wait_until_updated()
 
-        fleet.edit_pool({"mcagent.io/soak-seconds": "100000"}, paused=True)
+        fleet.edit_pool({"mcagent/soak-seconds": "100000"}, paused=True)
         set_config(fleet, "new", HARMLESS_FILE)
         fleet.wait_for_condition("Updating", status="False", reason="Paused")
         wait_until_asking(fleet, 2)
@@ -199,10 +199,10 @@ def test_a_pause_a_cordon_and_the_soak_time_hold_back_even_an_update_with_no_dra
         wait_until_asking(fleet, 1)
         assert fleet.holders() == having(fleet, "new", HARMLESS_FILE) == {"pace-b"}
 
-        fleet.edit_pool({"mcagent.io/soak-seconds": "soon"})
+        fleet.edit_pool({"mcagent/soak-seconds": "soon"})
         assert "soak-seconds" in fleet.wait_for_condition("RenderDegraded")["RenderDegraded"]["message"]
         assert fleet.holders() == {"pace-b"}
-        fleet.edit_pool({"mcagent.io/soak-seconds": "1"})
+        fleet.edit_pool({"mcagent/soak-seconds": "1"})
         fleet.wait_until_updated(old)
 
         # Idle, the one that is not elected only keeps its watches.
@@ -364,13 +364,13 @@ def test_admission_keeps_an_agent_to_its_own_node_and_pods(bare, tmp_path):
             return "PATCH", path, {"metadata": {"annotations": {key: "x"}}}
 
         allowed = [("PATCH", f"{NODES}/own", {"spec": {"unschedulable": True}}), eviction("own"),
-                   annotation(f"{NODES}/own", "mcagent.io/waiting-for"),
-                   annotation(f"{POOLS}/admit", "mcagent.io/retry")]
+                   annotation(f"{NODES}/own", "mcagent/waiting-for"),
+                   annotation(f"{POOLS}/admit", "mcagent/retry")]
         denied = [("PATCH", f"{NODES}/other", {"spec": {"unschedulable": True}}), eviction("other"),
                   ("PATCH", f"{NODES}/own", {"metadata": {"labels": {ROLE + "master": ""}}}),
                   ("PATCH", f"{NODES}/own", {"spec": {"taints": [{"key": "a", "effect": "NoSchedule"}]}}),
                   annotation(f"{NODES}/own", "example.com/note"),
-                  annotation(f"{POOLS}/admit", "mcagent.io/soak-seconds"),
+                  annotation(f"{POOLS}/admit", "mcagent/soak-seconds"),
                   ("PATCH", f"{POOLS}/admit", {"spec": {"maxUnavailable": 9}})]
         for user in bare.certificate_for("own"), bare.token_for("own"):
             fleet.wait_for(lambda: send(user, *eviction("other")) is False, "the policy to see the pod")

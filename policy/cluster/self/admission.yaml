@@ -111,7 +111,7 @@ spec:
   validations:
     - expression: >-
         variables.sameMetadata && object.metadata.generation == oldObject.metadata.generation &&
-        variables.changed.all(key, key == 'mcagent.io/retry')
+        variables.changed.all(key, key == 'mcagent/retry')
       reason: Forbidden
       message: an agent may retry a pool, and change nothing else of it
 ---
