@@ -12,6 +12,7 @@ libmca_a_SOURCES = \
 	common/attachments.c common/attachments.h \
 	common/backoff.c common/backoff.h \
 	common/buffer.c common/buffer.h \
+	common/ca-bundle.c common/ca-bundle.h \
 	common/change.c common/change.h \
 	common/collections.c common/collections.h \
 	common/contents.c common/contents.h \
@@ -23,13 +24,17 @@ libmca_a_SOURCES = \
 	common/error.c common/error.h \
 	common/findings.c common/findings.h \
 	common/grub-env.c common/grub-env.h \
+	common/ignition-disks.c common/ignition-disks.h \
 	common/ignition-entries.c common/ignition-entries.h \
+	common/ignition-part.c common/ignition-part.h \
+	common/ignition-rules.c common/ignition-rules.h \
 	common/ignition-v2.c common/ignition-v2.h \
 	common/ignition.c common/ignition.h \
 	common/image-ref.c common/image-ref.h \
 	common/inode.c common/inode.h \
 	common/json.c common/json.h \
 	common/kargs.c common/kargs.h \
+	common/kinds.c common/kinds.h \
 	common/ledger.c common/ledger.h \
 	common/limits.h \
 	common/machine-config.c common/machine-config.h \
@@ -40,41 +45,57 @@ libmca_a_SOURCES = \
 	common/os-spec.c common/os-spec.h \
 	common/overlay.c common/overlay.h \
 	common/paths.h \
+	common/phase.c common/phase.h \
 	common/places.c common/places.h \
 	common/progress.h \
 	common/proxy.c common/proxy.h \
+	common/quantity.c common/quantity.h \
 	common/registries.c common/registries.h \
 	common/rpm-requests.c common/rpm-requests.h \
 	common/rpm-status.c common/rpm-status.h \
 	common/schema.c common/schema.h \
 	common/secrets.c common/secrets.h \
 	common/signature.c common/signature.h \
+	common/spelling.c common/spelling.h \
 	common/steps.c common/steps.h \
 	common/tally.c common/tally.h \
 	common/text.c common/text.h \
 	common/toml.c common/toml.h \
+	common/totals.c common/totals.h \
 	common/tree-search.c common/tree-search.h \
 	common/tree.c common/tree.h \
 	common/trust-policy.c common/trust-policy.h \
 	common/unit-file.c common/unit-file.h \
+	common/wait.c common/wait.h \
 	common/yaml-reader.c common/yaml-reader.h \
 	common/yaml-writer.c common/yaml-writer.h \
+	daemon/alarm.c daemon/alarm.h \
 	daemon/announce.c daemon/announce.h \
+	daemon/child.c daemon/child.h \
+	daemon/cli/aliases.c daemon/cli/aliases.h \
+	daemon/cli/check-handover.c \
 	daemon/cli/cli.c daemon/cli/cli.h \
 	daemon/cli/control.c \
 	daemon/cli/diff.c daemon/cli/diff.h \
+	daemon/cli/explain.c \
+	daemon/cli/first-boot.c \
 	daemon/cli/meter.c daemon/cli/meter.h \
+	daemon/cli/once-from.c daemon/cli/once-from.h \
 	daemon/cli/once.c \
+	daemon/cli/pool.c daemon/cli/pool.h \
 	daemon/cli/print.c daemon/cli/print.h \
 	daemon/cli/render.c \
 	daemon/cli/rollback.c \
 	daemon/cli/status.c \
 	daemon/cli/steps.c \
 	daemon/cli/streams.c \
+	daemon/cli/table.c daemon/cli/table.h \
 	daemon/drift.c daemon/drift.h \
+	daemon/engine/actions.c \
 	daemon/engine/commit.c \
 	daemon/engine/engine.c daemon/engine/engine.h \
 	daemon/engine/gate.c \
+	daemon/engine/keeping.c \
 	daemon/engine/pass.h \
 	daemon/engine/planning.c daemon/engine/planning.h \
 	daemon/engine/prepare.c \
@@ -86,9 +107,12 @@ libmca_a_SOURCES = \
 	daemon/engine/state.c daemon/engine/state.h \
 	daemon/engine/survival.c daemon/engine/survival.h \
 	daemon/engine/tags.c daemon/engine/tags.h \
+	daemon/engine/takeover.c \
 	daemon/engine/verify.c \
+	daemon/engine/waiting.c daemon/engine/waiting.h \
 	daemon/host/boot.c daemon/host/boot.h \
 	daemon/host/bus.c daemon/host/bus.h \
+	daemon/host/certificates.c daemon/host/certificates.h \
 	daemon/host/disk.c daemon/host/disk.h \
 	daemon/host/fd.c daemon/host/fd.h \
 	daemon/host/force.c daemon/host/force.h \
@@ -97,27 +121,50 @@ libmca_a_SOURCES = \
 	daemon/host/health-units.c \
 	daemon/host/health.h \
 	daemon/host/host.c daemon/host/host.h \
+	daemon/host/inhibitors.c daemon/host/inhibitors.h \
 	daemon/host/inode-writer.c daemon/host/inode-writer.h \
+	daemon/host/install-files.c daemon/host/install-files.h \
 	daemon/host/journal.c daemon/host/journal.h \
 	daemon/host/labels.c daemon/host/labels.h \
 	daemon/host/locate.c daemon/host/locate.h \
+	daemon/host/other-daemon.c daemon/host/other-daemon.h \
 	daemon/host/shadow.c daemon/host/shadow.h \
 	daemon/host/state-dir.c daemon/host/state-dir.h \
 	daemon/host/systemd.c daemon/host/systemd.h \
+	daemon/host/time-zone.c daemon/host/time-zone.h \
 	daemon/host/transaction.c daemon/host/transaction.h \
+	daemon/kube/api-forms.c \
 	daemon/kube/api.c daemon/kube/api.h \
+	daemon/kube/certificate-sync.c daemon/kube/certificate-sync.h \
 	daemon/kube/cluster.c daemon/kube/cluster.h \
+	daemon/kube/config-node-json.c daemon/kube/config-node-json.h \
+	daemon/kube/config-node.c daemon/kube/config-node.h \
 	daemon/kube/connection.c daemon/kube/connection.h \
+	daemon/kube/cordon.c daemon/kube/cordon.h \
+	daemon/kube/drain.c daemon/kube/drain.h \
+	daemon/kube/events.c daemon/kube/events.h \
+	daemon/kube/evictor.c daemon/kube/evictor.h \
+	daemon/kube/identity.c daemon/kube/identity.h \
 	daemon/kube/kubeconfig.c daemon/kube/kubeconfig.h \
+	daemon/kube/mirror.c daemon/kube/mirror.h \
 	daemon/kube/node-health.c daemon/kube/node-health.h \
 	daemon/kube/node-json.c daemon/kube/node-json.h \
 	daemon/kube/node-watch.c daemon/kube/node-watch.h \
+	daemon/kube/pin-watch.c daemon/kube/pin-watch.h \
+	daemon/kube/pod-json.c daemon/kube/pod-json.h \
+	daemon/kube/policy-watch.c daemon/kube/policy-watch.h \
+	daemon/kube/replica.c daemon/kube/replica.h \
 	daemon/kube/reporter.c daemon/kube/reporter.h \
 	daemon/kube/retry.c daemon/kube/retry.h \
+	daemon/kube/seeder.c daemon/kube/seeder.h \
 	daemon/kube/streams.c daemon/kube/streams.h \
 	daemon/kube/target.c daemon/kube/target.h \
+	daemon/kube/timestamp.h \
 	daemon/kube/transfers.c daemon/kube/transfers.h \
 	daemon/log.c daemon/log.h \
+	daemon/metrics/exporter.c daemon/metrics/exporter.h \
+	daemon/metrics/kubelet-probe.c daemon/metrics/kubelet-probe.h \
+	daemon/metrics/listener.c daemon/metrics/listener.h \
 	daemon/os/boot-order.c daemon/os/boot-order.h \
 	daemon/os/commit-tree.c daemon/os/commit-tree.h \
 	daemon/os/compose.c daemon/os/compose.h \
@@ -156,6 +203,9 @@ libmca_a_SOURCES = \
 	daemon/os/store.c daemon/os/store.h \
 	daemon/os/sysroot.c daemon/os/sysroot.h \
 	daemon/os/tar-stream.c daemon/os/tar-stream.h \
+	daemon/pins/pinner.c daemon/pins/pinner.h \
+	daemon/pins/podman.c daemon/pins/podman.h \
+	daemon/pins/round.c daemon/pins/round.h \
 	daemon/registry/auth.c daemon/registry/auth.h \
 	daemon/registry/client.c daemon/registry/client.h \
 	daemon/registry/endpoint.c daemon/registry/endpoint.h \
@@ -167,77 +217,143 @@ libmca_a_SOURCES = \
 	daemon/registry/resolve.c daemon/registry/resolve.h \
 	daemon/registry/secrets.c daemon/registry/secrets.h \
 	daemon/registry/tls.c daemon/registry/tls.h \
+	daemon/rollout/election.c daemon/rollout/election.h \
+	daemon/rollout/leader.c daemon/rollout/leader.h \
+	daemon/rollout/lease.c daemon/rollout/lease.h \
+	daemon/rollout/notes.c daemon/rollout/notes.h \
+	daemon/rollout/objects.c daemon/rollout/objects.h \
+	daemon/rollout/pool-status.c daemon/rollout/pool-status.h \
+	daemon/rollout/rollout.c daemon/rollout/rollout.h \
+	daemon/rollout/roster.c daemon/rollout/roster.h \
+	daemon/rollout/round.c daemon/rollout/round.h \
+	daemon/rollout/seat.c daemon/rollout/seat.h \
 	daemon/service.c daemon/service.h \
 	daemon/settings.c daemon/settings.h \
+	daemon/source/cluster-objects.c daemon/source/cluster-objects.h \
 	daemon/source/discovery.c daemon/source/discovery.h \
+	daemon/source/first-boot.c daemon/source/first-boot.h \
 	daemon/source/image-cache.c daemon/source/image-cache.h \
 	daemon/source/image-file.c daemon/source/image-file.h \
+	daemon/source/policy.c daemon/source/policy.h \
+	daemon/source/rendering.c daemon/source/rendering.h \
 	daemon/source/scan.c daemon/source/scan.h \
+	daemon/source/skew.c daemon/source/skew.h \
 	daemon/source/source.c daemon/source/source.h \
 	daemon/source/stream-offer.c daemon/source/stream-offer.h \
 	daemon/source/watch.c daemon/source/watch.h \
 	daemon/worker.c daemon/worker.h \
 	policy/agent-start.c policy/agent-start.h \
 	policy/bootable.c policy/bootable.h \
+	policy/certificates.c policy/certificates.h \
+	policy/config-diff.c policy/config-diff.h \
+	policy/default-rules.c policy/default-rules.h \
 	policy/disruption.c policy/disruption.h \
+	policy/eviction.c policy/eviction.h \
 	policy/extension-trees.c policy/extension-trees.h \
+	policy/handover.c policy/handover.h \
 	policy/health.c policy/health.h \
 	policy/image-trust.c policy/image-trust.h \
+	policy/installed.c policy/installed.h \
+	policy/irreconcilable.c policy/irreconcilable.h \
 	policy/library-search.c policy/library-search.h \
 	policy/live-image.c policy/live-image.h \
 	policy/loader.c policy/loader.h \
 	policy/next-tree.c policy/next-tree.h \
 	policy/nic-names.c policy/nic-names.h \
+	policy/node-policy.c policy/node-policy.h \
 	policy/node-protocol.c policy/node-protocol.h \
+	policy/pinned-images.c policy/pinned-images.h \
 	policy/plan/adopt.c \
 	policy/plan/compare.c \
 	policy/plan/draft.c policy/plan/draft.h \
 	policy/plan/enablement.c policy/plan/enablement.h \
+	policy/plan/kubeconfigs.c \
 	policy/plan/live.c \
 	policy/plan/originals.c \
 	policy/plan/os.c \
 	policy/plan/plan.c policy/plan/plan.h \
 	policy/plan/preflight.c \
 	policy/plan/storage.c \
+	policy/plan/synced.c \
 	policy/plan/units.c \
 	policy/plan/users.c \
 	policy/registries-change.c policy/registries-change.h \
 	policy/render/catalog.c policy/render/catalog.h \
+	policy/render/explain.c policy/render/explain.h \
+	policy/render/gates.c policy/render/gates.h \
+	policy/render/generation.c policy/render/generation.h \
+	policy/render/generators.c policy/render/generators.h \
+	policy/render/images/images.c policy/render/images/images.h \
+	policy/render/images/mirrors.c policy/render/images/mirrors.h \
+	policy/render/images/policy-json.c policy/render/images/policy-json.h \
+	policy/render/images/registries-conf.c policy/render/images/registries-conf.h \
+	policy/render/images/registries-d.c policy/render/images/registries-d.h \
+	policy/render/images/requirement.c policy/render/images/requirement.h \
+	policy/render/images/rules.c policy/render/images/rules.h \
+	policy/render/images/scope.c policy/render/images/scope.h \
+	policy/render/images/supplied.c policy/render/images/supplied.h \
+	policy/render/inspector.h \
+	policy/render/kubelet-config.c policy/render/kubelet-config.h \
+	policy/render/kubelet-fields.c policy/render/kubelet-fields.h \
+	policy/render/kubelet.c policy/render/kubelet.h \
+	policy/render/layering.c policy/render/layering.h \
 	policy/render/merge.c policy/render/merge.h \
 	policy/render/pool.c policy/render/pool.h \
+	policy/render/provision.c policy/render/provision.h \
 	policy/render/release.c policy/render/release.h \
 	policy/render/render.c policy/render/render.h \
+	policy/render/runtime.c policy/render/runtime.h \
+	policy/render/selector.c policy/render/selector.h \
 	policy/render/streams.c policy/render/streams.h \
+	policy/render/tls-profile.c policy/render/tls-profile.h \
+	policy/report/conditions.c policy/report/conditions.h \
+	policy/report/meters.c policy/report/meters.h \
+	policy/report/side-work.c policy/report/side-work.h \
+	policy/report/standing.c policy/report/standing.h \
+	policy/report/story.c policy/report/story.h \
+	policy/rollout/fleet.c policy/rollout/fleet.h \
+	policy/rollout/turn.c policy/rollout/turn.h \
 	policy/rpm/calls.c policy/rpm/calls.h \
 	policy/rpm/failures.c policy/rpm/failures.h \
 	policy/rpm/layers.c policy/rpm/layers.h \
 	policy/rpm/release.c policy/rpm/release.h \
 	policy/rpm/supply.c policy/rpm/supply.h \
 	policy/rpm/table.c policy/rpm/table.h \
+	policy/rule-reader.c policy/rule-reader.h \
 	policy/unit-programs.c policy/unit-programs.h \
-	policy/unit-search.c policy/unit-search.h
+	policy/unit-search.c policy/unit-search.h \
+	policy/windows.c policy/windows.h
 
 check_PROGRAMS = \
+	tests/unit/drain-node \
+	tests/unit/print-mirrors \
 	tests/unit/print-rpm-status \
+	tests/unit/print-status-patch \
 	tests/unit/test-agent-start \
 	tests/unit/test-backoff \
 	tests/unit/test-contents \
 	tests/unit/test-document \
 	tests/unit/test-elf-file \
+	tests/unit/test-eviction \
 	tests/unit/test-fuzz-seeds \
 	tests/unit/test-health \
 	tests/unit/test-image-ref \
 	tests/unit/test-image-trust \
 	tests/unit/test-kargs \
+	tests/unit/test-node-policy \
 	tests/unit/test-node-protocol \
 	tests/unit/test-oci \
 	tests/unit/test-os-release \
 	tests/unit/test-plan \
+	tests/unit/test-pool \
 	tests/unit/test-pull \
 	tests/unit/test-registries \
 	tests/unit/test-registry-settings \
+	tests/unit/test-reports \
+	tests/unit/test-rollout \
 	tests/unit/test-rpm \
 	tests/unit/test-toml \
+	tests/unit/test-windows \
 	tests/unit/would-start
 
 # The table of packages is compiled in, so that it needs no installing.
@@ -269,8 +385,12 @@ fuzzer_LDFLAGS = $(AM_LDFLAGS) -fsanitize=fuzzer
 bin_PROGRAMS = mcagent
 mcagent_SOURCES = daemon/main.c
 
-nodist_systemdsystemunit_DATA = units/mcagent.service units/mcagent-commit.service units/mcagent-repair.service \
-	units/mcagent-deadline.service
+nodist_systemdsystemunit_DATA = \
+	units/mcagent-commit.service \
+	units/mcagent-deadline.service \
+	units/mcagent-firstboot.service \
+	units/mcagent-repair.service \
+	units/mcagent.service
 dist_systemdsystemunit_DATA = units/mcagent-deadline.timer
 presetdir = $(systemdsystemunitdir)-preset
 dist_preset_DATA = units/80-mcagent.preset
@@ -283,13 +403,3 @@ SUFFIXES = .service.in .service
 
 EXTRA_DIST = $(nodist_systemdsystemunit_DATA:=.in) README.md docs examples policy/cluster
 CLEANFILES = $(nodist_systemdsystemunit_DATA)
-
-include build-aux/protocol.am
-include build-aux/reports.am
-include build-aux/disruption.am
-include build-aux/handover.am
-include build-aux/render.am
-include build-aux/formats.am
-include build-aux/rollout.am
-include build-aux/drain.am
-include build-aux/layers.am
