@@ -1,0 +1,1 @@
+"""The benchmarks of ./run bench: each module that has a function rows(disk) is one."""
