@@ -111,3 +111,22 @@ mca_proxies_choose(const McaProxies *proxies, const char *scheme, const char *ho
             return NULL;
     return g_str_equal(scheme, "https") ? proxies->https : proxies->http;
 }
+
+GStrv
+mca_proxies_to_environment(const McaProxies *proxies)
+{
+    g_autofree char *exceptions = g_strjoinv(",", proxies->exceptions);
+    const char *const settings[][2] = {{"https_proxy", proxies->https},
+                                       {"http_proxy", proxies->http},
+                                       {"all_proxy"},
+                                       {"no_proxy", exceptions}};
+    GStrv variables = g_new0(char *, 1);
+
+    for (gsize i = 0; i < G_N_ELEMENTS(settings); i++) {
+        g_autofree char *upper = g_ascii_strup(settings[i][0], -1);
+        const char *value = settings[i][1] != NULL ? settings[i][1] : "";
+        variables = g_environ_setenv(variables, settings[i][0], value, TRUE);
+        variables = g_environ_setenv(variables, upper, value, TRUE);
+    }
+    return variables;
+}

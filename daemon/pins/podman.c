@@ -1,5 +1,6 @@
 #include "daemon/pins/podman.h"
 
+#include "common/proxy.h"
 #include "daemon/host/locate.h"
 #include "daemon/os/rpm-ostree/child.h"
 #include "daemon/registry/secrets.h"
@@ -58,6 +59,20 @@ mca_podman_free(McaPodman *podman)
     g_free(podman);
 }
 
+/* CRI-O has the cluster's proxy from its unit, and the agent's has no such line. */
+static GStrv
+make_environment(McaHost *host, GError **error)
+{
+    g_autofree char *file = mca_tree_read_text(&host->disk->tree, MCA_PROXY_FILE, error);
+    if (file == NULL)
+        return NULL;
+
+    g_auto(GStrv) own = g_get_environ();
+    g_autoptr(McaProxies) proxies = mca_proxies_new(file, (const char *const *)own);
+    GStrv environment = mca_proxies_to_environment(proxies);
+    return host->root != NULL ? g_environ_setenv(environment, "TMPDIR", SCRATCH, TRUE) : environment;
+}
+
 static gboolean
 run(const McaPodman *podman, const char *const *arguments, guint limit_ms, GError **error)
 {
@@ -75,8 +90,12 @@ run(const McaPodman *podman, const char *const *arguments, guint limit_ms, GErro
         g_strv_builder_add(builder, *arguments);
 
     g_auto(GStrv) argv = g_strv_builder_end(builder);
-    const char *const environment[] = {confined ? "TMPDIR=" SCRATCH : NULL, NULL};
-    g_autoptr(GBytes) output = mca_child_run((const char *const *)argv, environment, limit_ms, error);
+    g_auto(GStrv) environment = make_environment(podman->host, error);
+    if (environment == NULL)
+        return FALSE;
+
+    g_autoptr(GBytes) output =
+        mca_child_run((const char *const *)argv, (const char *const *)environment, limit_ms, error);
     return output != NULL;
 }
 

@@ -4,6 +4,7 @@
 #include "common/ledger.h"
 #include "common/paths.h"
 #include "common/text.h"
+#include "common/toml.h"
 #include "daemon/host/other-daemon.h"
 #include "daemon/host/state-dir.h"
 #include "daemon/host/systemd.h"
@@ -43,6 +44,17 @@ add_missing_parents(McaSteps *steps, McaDisk *disk, const char *path)
     mca_steps_add_path(steps, parent, found, directory);
 }
 
+/* machine-config-daemon lays the same list out differently. */
+static gboolean
+says_the_same(GBytes *a, GBytes *b)
+{
+    g_autofree char *first_text = mca_text_from_bytes(a);
+    g_autofree char *second_text = mca_text_from_bytes(b);
+    g_autoptr(json_t) first = mca_toml_parse(first_text, NULL);
+    g_autoptr(json_t) second = mca_toml_parse(second_text, NULL);
+    return json_equal(first, second);
+}
+
 /* The mark outlasts a kill between the write and the reload. */
 static gboolean
 write_drop_in(McaDisk *disk, GBytes *contents, GError **error)
@@ -52,8 +64,7 @@ write_drop_in(McaDisk *disk, GBytes *contents, GError **error)
         path != NULL ? mca_tree_lookup(&disk->tree, path, MCA_LOOKUP_CONTENTS, error) : NULL;
     if (found == NULL)
         return FALSE;
-    if (contents != NULL ? found->contents != NULL && g_bytes_equal(found->contents, contents)
-                         : found->type != MCA_INODE_FILE)
+    if (contents != NULL ? says_the_same(found->contents, contents) : found->type != MCA_INODE_FILE)
         return TRUE;
     if (is_managed(disk, path))
         return contents == NULL ||

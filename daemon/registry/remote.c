@@ -6,7 +6,6 @@
 #include "daemon/registry/auth.h"
 #include "daemon/registry/secrets.h"
 
-#define PROXY_FILE "/etc/mco/proxy.env"
 #define MAX_ERROR_BODY_BYTES MCA_MIB
 #define MAX_FRUITLESS_RESUMES 3
 #define FRUITFUL_BYTES (64 * MCA_KIB)
@@ -37,12 +36,12 @@ typedef struct {
 static McaProxies *
 read_proxies(McaTree *host, GError **error)
 {
-    g_autoptr(McaInode) file = mca_tree_follow(host, PROXY_FILE, MCA_LOOKUP_CONTENTS, error);
+    g_autoptr(McaInode) file = mca_tree_follow(host, MCA_PROXY_FILE, MCA_LOOKUP_CONTENTS, error);
     if (file == NULL)
         return NULL;
     g_autofree char *text = file->contents != NULL ? mca_text_decode(file->contents, error) : g_strdup("");
     if (text == NULL) {
-        g_prefix_error(error, PROXY_FILE ":");
+        g_prefix_error(error, MCA_PROXY_FILE ":");
         return NULL;
     }
     g_auto(GStrv) environment = g_get_environ();

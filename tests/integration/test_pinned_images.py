@@ -9,6 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from beds.agent import API_VERSION, ROLE_LABEL, machine_config, write_files, write_manifests
+from beds.front import Front
 from beds.images import layer, push_image
 from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.node_policy import definition
@@ -81,6 +82,21 @@ def test_a_directory_pins_its_pools_sets_once_there_is_room(agent, tree, manifes
         service.wait_for(lambda: pinned(tree) is None, "the end of the drop-in")
         service.wait_for(lambda: not (tree / STATE / "pins-changed").exists(), "the end of the round")
     assert stored(tree) == [a, b]
+
+
+def test_upstreams_drop_in_stays_and_podman_takes_the_clusters_proxy(agent, tree, manifests, images, private):
+    """Go's programs never ask a proxy for a loopback address, so the image has a name that is nobody's."""
+    image = images[0].replace(private.host, "registry.invalid")
+    theirs = f'[crio]\n  [crio.image]\n    pinned_images = ["{image}"]\n'
+    write_manifests(manifests / "all.yaml", machine_config("50-a"), pool("worker", "a"),
+                    image_set("a", image))
+
+    with Front(private) as proxy:
+        write_files(tree, {DROP_IN: theirs, "etc/mco/proxy.env": f"HTTPS_PROXY=http://{proxy.host}\n"})
+        with agent.service("--from", manifests) as service:
+            service.wait_for(lambda: "pinning images failed" in service.log(), "the round")
+    assert "registry.invalid:443" in [request.path for request in proxy.requests]
+    assert (tree / DROP_IN).read_text() == theirs
 
 
 def test_a_faulty_or_missing_set_only_warns(agent, manifests):
