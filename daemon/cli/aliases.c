@@ -40,7 +40,7 @@ static const Flag flags[] = {
     {"root-mount", VERB_START | VERB_FIRST_BOOT},
     {"skip-reboot", VERB_START, TRUE},
     /* Ours. */
-    {"force", VERB_START, TRUE},
+    {"force", VERB_START | VERB_FIRST_BOOT, TRUE},
     {"json", VERB_START | VERB_FIRST_BOOT, TRUE},
     {"os-backend", VERB_START | VERB_FIRST_BOOT},
     {"root", VERB_ANY},
@@ -255,7 +255,6 @@ translate_start(const Line *line, const char *root, GStrvBuilder *words, GError 
 
     g_autofree char *place = locate(line, host, get(line, "once-from"));
     add_switch(words, "--no-reboot", is_on(line, "skip-reboot"));
-    add_switch(words, "--force", is_on(line, "force"));
     if (place != NULL)
         return mca_once_from_translate(host, place, is_on(line, "force"), words, error);
     return translate_service(line, host, words, error);
@@ -329,6 +328,7 @@ mca_aliases_translate(char **argv, GStrv *translated, int *status)
     add(words, "--root", root);
     add(words, "--os-backend", get(&line, "os-backend"));
     add_switch(words, "--json", is_on(&line, "json"));
+    add_switch(words, "--force", is_on(&line, "force"));
     if (line.verb == VERB_FIRST_BOOT)
         translate_first_boot(&line, words);
     else if (!translate_start(&line, root, words, &error))

@@ -1,6 +1,7 @@
 /* The step that holds the kubelet back until a new host has the OS that it was installed for. */
 #include "daemon/source/first-boot.h"
 #include "common/backoff.h"
+#include "common/paths.h"
 #include "daemon/cli/cli.h"
 #include "daemon/cli/meter.h"
 #include "daemon/cli/print.h"
@@ -8,15 +9,25 @@
 #include "daemon/host/other-daemon.h"
 #include "policy/installed.h"
 
-/* The service runs only once this step has ended, and if that was by a kill, the file is left over. */
+#define KUBELET "/usr/bin/kubelet"
+
+/* Whether the host has gone on to another config than the one at @path. */
 static gboolean
-is_left_over(McaHost *host)
+is_outdated(McaTree *tree, const char *path)
 {
-    McaTree *tree = &host->disk->tree;
-    g_autoptr(McaConfig) first = mca_installed_read(tree, MCA_FIRST_BOOT_FILE, NULL);
+    g_autoptr(McaConfig) first = mca_installed_read(tree, path, NULL);
     g_autoptr(McaConfig) current = mca_installed_read(tree, MCA_CURRENT_CONFIG, NULL);
 
     return current != NULL && (first == NULL || !g_str_equal(first->name, current->name));
+}
+
+/* Newer boot images get their kubelet only with the OS that this step brings. Without one there is no Node,
+ * and so nothing that the service could report to, or try again for. */
+static gboolean
+can_join(McaTree *tree)
+{
+    g_autofree char *unit = mca_tree_read_text(tree, MCA_UNITS_DIR "/kubelet.service", NULL);
+    return unit == NULL || strstr(unit, KUBELET) == NULL || mca_installed_has(tree, KUBELET);
 }
 
 static void
@@ -71,38 +82,72 @@ make_passes(const McaSource *source, const char *path)
             g_usleep(source->settings->reboot_timeout_s * G_TIME_SPAN_SECOND);
             continue;
         }
-        if (!may_pass_by_itself(state) || left_us <= 0)
+        if (!may_pass_by_itself(state) || (left_us <= 0 && can_join(&source->host->disk->tree)))
             return g_steal_pointer(&state);
 
-        g_warning("first boot is tried for another %" G_GINT64_FORMAT " s: %s", left_us / G_USEC_PER_SEC,
-                  reason);
-        g_usleep(MIN(mca_backoff_delay_ms(failures) * G_TIME_SPAN_MILLISECOND, left_us));
+        if (left_us > 0)
+            g_warning("first boot is tried for another %" G_GINT64_FORMAT " s: %s", left_us / G_USEC_PER_SEC,
+                      reason);
+        else
+            g_warning("first boot is tried again, since the host has no kubelet without it: %s", reason);
+        g_usleep(MIN(mca_backoff_delay_ms(failures) * G_TIME_SPAN_MILLISECOND,
+                     left_us > 0 ? left_us : G_MAXINT64));
     }
 }
 
-/* The file goes last, so a power cut brings this step back. It goes after a refusal too, or upstream's units
- * would take their turn and hold the kubelet back for ever; the service then reports, and tries again. */
+/* A file that an admin names may be the wrong one, and this step neither asks nor drains. */
+static gboolean
+check_given_file(const McaInvocation *invocation, const char *path, McaFindings *findings)
+{
+    McaTree *tree = &invocation->source.host->disk->tree;
+    g_autoptr(McaConfig) config = mca_installed_read(tree, path, findings);
+
+    if (config == NULL && mca_findings_ok(findings))
+        mca_findings_refuse(findings, MCA_ERROR_SOURCE_UNAVAILABLE,
+                            "there is no file %s; name a MachineConfig on the host", path);
+    if (config != NULL && !invocation->flags.force && is_outdated(tree, path))
+        mca_findings_refuse(findings, MCA_ERROR_SOURCE_CONFLICT,
+                            "the host is past its first boot, and %s would replace all of its config with no "
+                            "drain; make the change in its source, or pass --force",
+                            path);
+    return mca_findings_ok(findings);
+}
+
+/* The file goes last, so a power cut brings this step back. The usual one goes after a refusal too, or
+ * upstream's units would take their turn and hold the kubelet back for ever; the service then reports, and
+ * tries again. */
 int
 mca_step_first_boot(const McaInvocation *invocation)
 {
     const McaSource *source = &invocation->source;
+    McaHost *host = source->host;
     const char *path = source->from != NULL ? source->from[0] : MCA_FIRST_BOOT_FILE;
     gboolean usual = g_str_equal(path, MCA_FIRST_BOOT_FILE);
     g_autofree char *used = g_strconcat(path, ".bak", NULL);
     g_autoptr(GError) error = NULL;
-    g_autoptr(McaState) state = NULL;
+    g_autoptr(McaFindings) findings = mca_findings_new();
     McaMeter meter = {0};
 
-    if (!mca_installed_has(&source->host->disk->tree, path)) {
-        mca_fail(&error, MCA_ERROR_SOURCE_UNAVAILABLE, "there is no %s; name a file on the host", path);
-        return usual ? MCA_EXIT_SUCCESS : mca_cli_fail(&invocation->flags, error);
-    }
-    if (!mca_other_daemon_check(source->host->disk, &error))
+    if (usual && !mca_installed_has(&host->disk->tree, path))
+        return MCA_EXIT_SUCCESS;
+    if (!usual && !check_given_file(invocation, path, findings))
+        return mca_cli_refuse(&invocation->flags, findings);
+    if (!mca_other_daemon_check(host->disk, &error))
         return mca_cli_fail(&invocation->flags, error);
 
-    mca_meter_attach(&meter, source->host->os);
-    state = usual && is_left_over(source->host) ? mca_state_new() : make_passes(source, path);
-    if (!mca_install_file_retire(source->host->disk, path, used, &error))
+    /* The service runs only once this step has ended, and if that was by a kill, the file is left over. */
+    gboolean left_over = usual && is_outdated(&host->disk->tree, path);
+    mca_meter_attach(&meter, host->os);
+    g_autoptr(McaState) state = left_over ? mca_state_new() : make_passes(source, path);
+    /* This unit stays active, and would keep either daemon from updating the OS. */
+    mca_engine_make_way(host);
+
+    gboolean over = mca_findings_ok(state->findings) || (usual && can_join(&host->disk->tree));
+    gboolean is_record = g_str_equal(path, MCA_INSTALL_COPY) || g_str_equal(path, MCA_CURRENT_CONFIG);
+    if (usual && !over)
+        mca_findings_warn(state->findings,
+                          "the host cannot join without " KUBELET ", so its first boot stays to be done");
+    if (over && !is_record && !mca_install_file_retire(host->disk, path, used, &error))
         mca_findings_add_error(state->findings, error);
 
     mca_print_state(state, MCA_VIEW_RESULT, NULL, invocation->flags.json);

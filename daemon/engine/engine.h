@@ -78,6 +78,9 @@ gboolean mca_engine_ask_for_rollback(McaHost *host, gboolean skip_drain, GError 
 /* Whether this boot is one that tries the update in @state. */
 gboolean mca_engine_is_trial_boot(const McaHost *host, const McaState *state);
 
+/* Gives up the claim to be the host's only updater, which the next supervised pass makes again. */
+void mca_engine_make_way(McaHost *host);
+
 void mca_engine_options_clear(McaEngineOptions *options);
 
 McaRequest *mca_request_new(void);

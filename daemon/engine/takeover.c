@@ -12,6 +12,8 @@ mca_pass_check_alone(McaPass *pass)
     if (pass->options.occasion != MCA_OCCASION_UPDATE || pass->state->phase >= MCA_PHASE_COMMIT ||
         mca_other_daemon_check(pass->host->disk, &error))
         return TRUE;
+    if (pass->options.supervised)
+        mca_engine_make_way(pass->host);
     mca_pass_set_findings(pass, NULL, NULL);
     return mca_findings_add_error(pass->state->findings, error);
 }
@@ -30,4 +32,14 @@ mca_pass_forget_if_overtaken(McaPass *pass)
     mca_identity_set(&state->current, &(McaIdentity){0});
     mca_identity_set(&state->desired, &(McaIdentity){0});
     mca_pass_set_findings(pass, NULL, NULL);
+}
+
+void
+mca_engine_make_way(McaHost *host)
+{
+    g_autoptr(GError) error = NULL;
+    McaOs *os = host->os;
+
+    if (os != NULL && os->class->withdraw_driver != NULL && !os->class->withdraw_driver(os, &error))
+        g_warning("the agent stays the host's update driver: %s", error->message);
 }

@@ -66,6 +66,8 @@ typedef struct {
      * system bus, and after one success does nothing until the next boot. Fails with
      * MCA_ERROR_OTHER_UPDATE_DRIVER while another is active. */
     gboolean (*register_driver)(McaOs *os, GError **error);
+    /* Or NULL. Takes that back, so that another updater can work although the service's unit is active. */
+    gboolean (*withdraw_driver)(McaOs *os, GError **error);
 
     /* Frees the back end itself too. */
     void (*free)(McaOs *os);

@@ -2,15 +2,17 @@
 
 #include "policy/installed.h"
 
-/* Without the install copy, as from an old config server, there is only the OS to see to. */
+/* Without the install copy, as from an old config server, there is only the OS to see to. A host that has got
+ * the whole config since must not lose it, though. */
 static McaConfig *
 read_whole_config(McaTree *tree, const char *path, McaFindings *findings)
 {
     g_autoptr(McaConfig) given = mca_installed_read(tree, path, findings);
-    if (given == NULL || !mca_installed_is_hollow(given) || !mca_installed_has(tree, MCA_INSTALL_COPY))
+    const char *copy = mca_installed_has(tree, MCA_INSTALL_COPY) ? MCA_INSTALL_COPY : MCA_CURRENT_CONFIG;
+    if (given == NULL || !mca_installed_is_hollow(given) || !mca_installed_has(tree, copy))
         return g_steal_pointer(&given);
 
-    g_autoptr(McaConfig) whole = mca_installed_read(tree, MCA_INSTALL_COPY, findings);
+    g_autoptr(McaConfig) whole = mca_installed_read(tree, copy, findings);
     if (whole != NULL && !g_str_equal(whole->name, given->name))
         return mca_null(
             mca_findings_refuse(findings, MCA_ERROR_SOURCE_CONFLICT,

@@ -1,6 +1,7 @@
 """A new machine: its first boot, its Node's first annotations, and a config that the cluster never had."""
 
 import json
+import secrets
 from contextlib import suppress
 
 import pytest
@@ -12,12 +13,13 @@ from beds.kube_host import DRAINING_FILE
 from beds.openshift import (CURRENT_CONFIG, FIRST_BOOT_FILE, INSTALL_COPY, SEED, USED_SEED, install,
                             show_process)
 from beds.os_host import version_of
-from beds.plain import RECORDS, inodes, settle, source_of
+from beds.plain import RECORDS, UNITS, inodes, settle, source_of
 from beds.process import wait_for
 from beds.sweep import FAULTS, Bench, NotReached, spread
 
 FIRST_BOOT = ("firstboot-complete-machineconfig", "--json")
 REPORT = f"{RECORDS}/bootstrapconfigdiff"
+KUBELET_UNIT = {f"{UNITS}/kubelet.service": "[Service]\nExecStart=/usr/local/bin/wrapper /usr/bin/kubelet\n"}
 
 
 def rendered(**spec):
@@ -94,6 +96,29 @@ def test_a_failing_pull_is_tried_again_aloud_and_then_given_up(sysroot, registry
     assert "first boot is tried for another" in result.stderr
 
 
+def test_a_host_that_has_no_kubelet_yet_outwaits_its_registry(sysroot, registry):
+    name = f"late-{secrets.token_hex(4)}"
+    install(sysroot.default, rendered(osImageURL=f"{registry.host}/{name}:latest"))
+    write_files(sysroot.default, {**KUBELET_UNIT, "etc/mcagent/mcagent.conf": "boot-timeout-s=1\n"})
+
+    with Agent(sysroot.path).service(*FIRST_BOOT) as step:
+        step.wait_for(lambda: "the host has no kubelet without it" in step.log(), "a try past the time")
+        push_image(registry, name, [layer(os_tree("1"))])
+        assert step.process.wait(120) == 0
+    assert version_of(sysroot.default) == "1" and is_over(sysroot.default)
+
+
+def test_a_refusal_does_not_end_the_first_boot_of_a_host_that_cannot_join(agent, tree):
+    install(tree, rendered(kernelArguments=["nosmt"]))
+    write_files(tree, KUBELET_UNIT)
+    assert "cannot join without /usr/bin/kubelet" in agent.run(*FIRST_BOOT, expect=1).json["warnings"][-1]
+    assert (tree / FIRST_BOOT_FILE).exists()
+
+    write_files(tree, {"usr/bin/kubelet": ""})
+    agent.run(*FIRST_BOOT, expect=1)
+    assert is_over(tree)
+
+
 @pytest.mark.parametrize("files, code", [
     ({FIRST_BOOT_FILE: "{"}, "InvalidManifest"),
     ({INSTALL_COPY: ""}, "InvalidManifest"),
@@ -114,6 +139,15 @@ def test_a_leftover_file_does_not_bring_the_installed_config_back(agent, tree):
     assert is_over(tree) and (tree / "etc/motd").read_text() == "newer"
 
 
+def test_a_leftover_file_takes_nothing_from_a_host_with_no_install_copy(agent, tree):
+    install(tree, rendered())
+    for name in INSTALL_COPY, "etc/motd":
+        (tree / name).unlink()
+    settle(agent, source_of(agent, rendered()))
+    assert agent.run(*FIRST_BOOT).json["changes"] == []
+    assert is_over(tree) and (tree / "etc/motd").exists()
+
+
 def test_a_first_boot_that_upstream_has_begun_is_left_to_it(agent, tree):
     install(tree, rendered())
     show_process(tree, 7, "machine-config-daemon", "firstboot-complete-machineconfig")
@@ -123,11 +157,29 @@ def test_a_first_boot_that_upstream_has_begun_is_left_to_it(agent, tree):
 
 
 def test_another_file_may_hold_the_whole_config(agent, tree):
-    assert agent.run(*FIRST_BOOT, "--machineconfig-file=/etc/revert.json", expect=1).codes == [
-        "SourceUnavailable"]
     write_files(tree, {"etc/revert.json": json.dumps(rendered())})
     agent.run(*FIRST_BOOT, "--machineconfig-file=/etc/revert.json")
     assert (tree / "etc/motd").exists() and (tree / "etc/revert.json.bak").exists()
+
+
+@pytest.mark.parametrize("path, code", [
+    ("/etc/absent", "SourceUnavailable"), ("/etc/kubernetes", "SourceUnavailable"),
+    ("/etc/motd", "InvalidManifest"), ("/etc/other.json", "SourceConflict"),
+])
+def test_the_wrong_file_changes_nothing(agent, tree, path, code):
+    install(tree, rendered())
+    agent.run(*FIRST_BOOT)
+    write_files(tree, {"etc/other.json": json.dumps(machine_config("other", files=[file("/etc/a", "")]))})
+    before = snapshot(tree)
+    assert agent.run(*FIRST_BOOT, "--machineconfig-file", path, expect=1).codes == [code]
+    assert snapshot(tree) == before
+
+
+def test_the_install_copy_can_be_forced_on_a_host_and_stays(agent, tree):
+    install(tree, rendered())
+    settle(agent, source_of(agent, machine_config("rendered-2")))
+    agent.run(*FIRST_BOOT, f"--machineconfig-file=/{INSTALL_COPY}", "--force")
+    assert (tree / "etc/motd").exists() and (tree / INSTALL_COPY).exists()
 
 
 def test_the_cluster_hears_of_a_refused_first_boot_and_the_node_recovers(host, tree):

@@ -283,3 +283,31 @@ def test_the_os_passes_upstreams_validation_after_updates(sysroot, manifests, mo
 
     assert judge(osImageURL=image, kernelArguments=["nosmt", 'cgroup_no_v1="all"']) == (0, 0)
     assert judge(osImageURL=f"{registry.host}/rhel-9/os:latest", kernelArguments=['a="b c"']) == (2, 2)
+
+
+def test_rpm_ostree_is_left_to_upstream_while_that_has_the_node(sysroot, manifests, monkeypatch):
+    """The stand-in keeps its driver elsewhere, so the test writes the file that rpm-ostree would."""
+    host = RpmHost(sysroot, manifests, monkeypatch)
+    record = "run/rpm-ostree/update-driver.gv"
+
+    with host.agent.service("--from", host.source()) as daemon:
+        daemon.wait_for(lambda: "Done" in daemon.log(), "its first pass")
+        write_files(sysroot.path, {record: "mcagent.service"})
+        subprocess.run(["chattr", "-i", sysroot.default], capture_output=True)
+        process = show_process(sysroot.default, 4711, *DAEMON)
+        host.source(files=[file("/etc/a", "a")])
+        daemon.wait_for(lambda: "OtherDaemon" in daemon.log(), "the refusal")
+        assert not (sysroot.path / record).exists()
+
+        host.arrange(driver=None)
+        shutil.rmtree(process)
+        daemon.wait_for(lambda: (sysroot.etc / "a").exists(), "the update")
+    assert host.state["driver"]["driver-name"] == "mcagent"
+
+
+def test_the_first_boot_does_not_stay_rpm_ostrees_driver(sysroot, manifests, monkeypatch):
+    host = RpmHost(sysroot, manifests, monkeypatch)
+    install(sysroot.default, machine_config("rendered-1", files=[file("/etc/a", "a")]))
+    write_files(sysroot.path, {"run/rpm-ostree/update-driver.gv": "mcagent-firstboot.service"})
+    host.agent.run("firstboot-complete-machineconfig")
+    assert not list((sysroot.path / "run/rpm-ostree").iterdir())

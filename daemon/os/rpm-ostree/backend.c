@@ -10,6 +10,9 @@
 #include "daemon/os/rpm-ostree/site.h"
 #include "daemon/os/rpm-ostree/stage.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 #define REGISTERED "registered"
 
 static McaBuild *
@@ -79,6 +82,21 @@ register_driver(McaOs *os, GError **error)
            mca_rpm_site_write(site, REGISTERED, "", error);
 }
 
+/* rpm-ostree has no command for this. It reads the file anew for each of its commands. */
+static gboolean
+withdraw_driver(McaOs *os, GError **error)
+{
+    g_autoptr(McaRpmSite) site = mca_rpm_site_open(((McaLibostree *)os)->root, error);
+    g_autofree char *done = site != NULL ? mca_rpm_site_read(site, REGISTERED) : NULL;
+    if (done == NULL)
+        return site != NULL;
+
+    g_autofree char *record = g_build_filename(site->run, "rpm-ostree/update-driver.gv", NULL);
+    if (unlink(record) < 0 && errno != ENOENT)
+        return mca_fail_errno(error, "removing %s", record);
+    return mca_rpm_site_remove(site, REGISTERED, error);
+}
+
 McaOs *
 mca_rpm_ostree_open(const char *root, GError **error)
 {
@@ -96,6 +114,7 @@ mca_rpm_ostree_open(const char *root, GError **error)
         .has_extension = has_extension,
         .pin_booted = mca_libostree_pin_booted,
         .register_driver = register_driver,
+        .withdraw_driver = withdraw_driver,
         .free = mca_libostree_free,
     };
     return mca_libostree_open(&class, read_build, root, error);
