@@ -329,6 +329,10 @@ check_PROGRAMS = \
 	tests/unit/print-mirrors \
 	tests/unit/print-rpm-status \
 	tests/unit/print-status-patch \
+	tests/unit/would-start \
+	$(TESTS)
+
+TESTS = \
 	tests/unit/test-agent-start \
 	tests/unit/test-backoff \
 	tests/unit/test-contents \
@@ -353,8 +357,12 @@ check_PROGRAMS = \
 	tests/unit/test-rollout \
 	tests/unit/test-rpm \
 	tests/unit/test-toml \
-	tests/unit/test-windows \
-	tests/unit/would-start
+	tests/unit/test-windows
+TESTS_ENVIRONMENT = G_TEST_SRCDIR=$(abs_srcdir)/tests/unit G_TEST_BUILDDIR=$(abs_builddir)/tests/unit
+
+# For ./run, which has pytest run them case by case.
+.PHONY: test-programs
+test-programs: all $(check_PROGRAMS)
 
 # The table of packages is compiled in, so that it needs no installing.
 dist_noinst_DATA = policy/rpm/packages.conf
@@ -401,5 +409,24 @@ SUFFIXES = .service.in .service
 .service.in.service:
 	$(AM_V_GEN)$(MKDIR_P) units && $(SED) 's|@bindir[@]|$(bindir)|g' $< >$@
 
-EXTRA_DIST = $(nodist_systemdsystemunit_DATA:=.in) README.md docs examples policy/cluster
+# The tarball has the pages, so that only a checkout needs lowdown.
+dist_man_MANS = mcagent.8 mcagent.conf.5
+MAINTAINERCLEANFILES = $(dist_man_MANS)
+$(dist_man_MANS): docs/usage.md build-aux/make-man-page
+	$(AM_V_GEN)$(srcdir)/build-aux/make-man-page $(@F) $(VERSION) <$(srcdir)/docs/usage.md >$@.new && mv $@.new $@
+
+# Installed as they lie here, so that the links between them hold.
+manual = README.md docs examples policy/cluster
+install-data-local:
+	(cd $(srcdir) && find $(manual) -type f ! -name '*~') | while read -r file; do \
+		if test -x "$(srcdir)/$$file"; then mode=755; else mode=644; fi; \
+		$(INSTALL) -D -m $$mode "$(srcdir)/$$file" "$(DESTDIR)$(docdir)/$$file" || exit; \
+	done
+uninstall-local:
+	for name in $(manual); do rm -rf "$(DESTDIR)$(docdir)/$$name"; done
+
+EXTRA_DIST = $(nodist_systemdsystemunit_DATA:=.in) $(manual) tests/fuzz/seeds \
+	build-aux/build-packages build-aux/debian build-aux/make-man-page build-aux/make-package
+dist-hook: mcagent.spec
+	cp mcagent.spec $(distdir)
 CLEANFILES = $(nodist_systemdsystemunit_DATA)

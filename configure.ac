@@ -3,7 +3,7 @@ AC_INIT([mcagent], [0.1.0])
 AC_CONFIG_SRCDIR([common/error.c])
 AC_CONFIG_AUX_DIR([build-aux/autotools])
 AC_CONFIG_HEADERS([config.h])
-AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar no-dist-gzip dist-xz -Wall])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects serial-tests tar-ustar no-dist-gzip dist-xz -Wall])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
@@ -49,5 +49,5 @@ AS_IF([test "$enable_sanitizers" = yes],
     [SANITIZER_CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])
 AC_SUBST([SANITIZER_CFLAGS])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile mcagent.spec:build-aux/mcagent.spec.in])
 AC_OUTPUT
