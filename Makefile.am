@@ -59,6 +59,7 @@ libmca_a_SOURCES = \
 	common/spelling.c common/spelling.h \
 	common/steps.c common/steps.h \
 	common/tally.c common/tally.h \
+	common/template.c common/template.h \
 	common/text.c common/text.h \
 	common/toml.c common/toml.h \
 	common/totals.c common/totals.h \

@@ -4,6 +4,7 @@
 #include "common/document.h"
 #include "common/machine-config.h"
 #include "common/spelling.h"
+#include "common/template.h"
 
 #include <string.h>
 
@@ -29,9 +30,24 @@ mca_manifests_free(McaManifests *manifests)
     g_free(manifests);
 }
 
-static void
-add_ignition(McaManifests *manifests, json_t *ignition, const char *file, size_t index)
+/* Taken as it stands, a role of "${ROLE}" would leave the config out, and so remove all that it wrote. */
+static gboolean
+check_filled_in(json_t *object, const McaReading *reading)
 {
+    const char *key;
+    json_t *value = mca_template_find(object, &key);
+    if (value != NULL)
+        mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, value, object, "%s " MCA_TEMPLATE_FAULT, key);
+    return value == NULL;
+}
+
+static void
+add_ignition(McaManifests *manifests, json_t *ignition, const char *file, size_t index,
+             const McaReading *reading)
+{
+    if (!check_filled_in(ignition, reading))
+        return;
+
     g_autofree char *base = g_filename_display_basename(file);
     char *dot = strrchr(base, '.');
     if (dot != NULL && dot != base)
@@ -118,7 +134,7 @@ shelve(McaManifests *manifests, json_t *object, const char *kind_name, const Mca
              g_strcmp0(mca_object_get_name(object), OS_IMAGES_CONFIG_MAP) != 0)
         mca_reading_warn(reading, object, NULL,
                          "skipped; the only ConfigMap that is read is " OS_IMAGES_CONFIG_MAP);
-    else
+    else if (check_filled_in(object, reading))
         json_array_append(manifests->objects[kind], object);
 }
 
@@ -165,7 +181,7 @@ mca_manifests_add(McaManifests *manifests, GBytes *bytes, const char *file, McaF
             mca_reading_refuse(&reading, MCA_ERROR_INVALID_MANIFEST, document, NULL,
                                "this is a Butane file; run it through butane, and give the result");
         else if (json_object_get(document, "ignition") != NULL)
-            add_ignition(manifests, document, file, i);
+            add_ignition(manifests, document, file, i, &reading);
         else if (json_is_boolean(document))
             mca_findings_refuse(findings, MCA_ERROR_INVALID_MANIFEST,
                                 "%s: document %zu is a lone word; remove it", file, i + 1);

@@ -2,6 +2,7 @@
 
 #include "common/error.h"
 #include "common/limits.h"
+#include "common/template.h"
 #include "common/text.h"
 
 #include <errno.h>
@@ -90,7 +91,7 @@ find_line(const char *text, gsize line)
     return text != NULL ? text : "";
 }
 
-/* What pasting from a web page or a chat leaves behind, or NULL. */
+/* What a web page, a chat, a template or a merge leaves behind, or NULL. */
 static const char *
 find_paste_fault(const char *line)
 {
@@ -100,6 +101,10 @@ find_paste_fault(const char *line)
         return "this is a Markdown fence; remove it";
     if (g_str_has_prefix(start, "//"))
         return "neither YAML nor JSON has // comments; remove it";
+    if (g_str_has_prefix(start, "{{") || g_str_has_prefix(start, "{%"))
+        return "this line " MCA_TEMPLATE_FAULT;
+    if (g_str_has_prefix(line, "<<<<<<< "))
+        return "this is the mark of a merge conflict; resolve it";
     if (g_strstr_len(line, (gssize)strcspn(line, "\n"), ":" NO_BREAK_SPACE) != NULL)
         return NO_BREAK_SPACE_FAULT;
     return NULL;

@@ -2,6 +2,7 @@
 
 #include "common/collections.h"
 #include "common/paths.h"
+#include "common/template.h"
 #include "common/text.h"
 #include "daemon/host/time-zone.h"
 #include "daemon/metrics/listener.h"
@@ -39,7 +40,8 @@ mca_settings_free(McaSettings *settings)
 static int
 choose(const char *value, const char *const *names, GError **error)
 {
-    int index = mca_names_find(names, value);
+    g_autofree char *lower = g_ascii_strdown(value, -1);
+    int index = mca_names_find(names, lower);
     if (index < 0) {
         g_autofree char *choices = g_strjoinv(", ", (GStrv)names);
         mca_fail(error, MCA_ERROR_INVALID_SETTINGS, "\"%s\" is unknown; choose one of %s", value, choices);
@@ -144,7 +146,7 @@ set_backend(McaSettings *settings, const char *value, GError **error)
 static gboolean
 set_reboot(McaSettings *settings, const char *value, GError **error)
 {
-    int index = choose(value, (const char *const[]){"no", "yes", "false", "true", NULL}, error);
+    int index = choose(value, (const char *const[]){"no", "yes", "false", "true", "off", "on", NULL}, error);
     if (index >= 0)
         settings->reboot = index % 2;
     return index >= 0;
@@ -343,12 +345,38 @@ mca_settings_set(McaSettings *settings, const char *key, const char *value, GErr
     return keys[find_key(key)].set(settings, value, error) || mca_prefix_error(error, "%s", key);
 }
 
-/* GKeyFile keeps no line numbers, and a message without one is half a message. */
-static void
-read_line(McaSettings *settings, char *line, const char *place, McaFindings *findings)
+static char *
+strip_comment(char *line)
 {
-    if (line[0] == '\0' || line[0] == '#' || line[0] == ';' || g_str_equal(line, "[mcagent]"))
+    for (char *mark = line; (mark = strchr(mark, '#')) != NULL; mark++)
+        if (mark == line || g_ascii_isspace(mark[-1])) {
+            *mark = '\0';
+            break;
+        }
+    return g_strstrip(line);
+}
+
+static char *
+strip_quotes(char *value)
+{
+    gsize length = strlen(g_strstrip(value));
+    if (length < 2 || (value[0] != '"' && value[0] != '\'') || value[length - 1] != value[0])
+        return value;
+    value[length - 1] = '\0';
+    return value + 1;
+}
+
+/* GKeyFile keeps no line numbers, and a message without one is half a message. @seen has the file's keys so
+ * far. */
+static void
+read_line(McaSettings *settings, char *line, const char *place, GHashTable *seen, McaFindings *findings)
+{
+    if (line[0] == '\0' || line[0] == ';' || g_str_equal(line, "[mcagent]"))
         return;
+    if (mca_template_is_unfilled(line) || g_str_has_prefix(line, "{%")) {
+        mca_findings_refuse(findings, MCA_ERROR_INVALID_SETTINGS, "%s: this line " MCA_TEMPLATE_FAULT, place);
+        return;
+    }
 
     char *equals = strchr(line, '=');
     if (equals == NULL) {
@@ -362,8 +390,10 @@ read_line(McaSettings *settings, char *line, const char *place, McaFindings *fin
     /* A newer release's key must not stop the older agent that a rollback brings back. */
     if (find_key(g_strstrip(line)) < 0)
         mca_findings_warn(findings, "%s: unknown setting %s is ignored; check its spelling", place, line);
-    else if (!mca_settings_set(settings, line, g_strstrip(equals + 1), &error))
+    else if (!mca_settings_set(settings, line, strip_quotes(equals + 1), &error))
         mca_findings_refuse(findings, MCA_ERROR_INVALID_SETTINGS, "%s: %s", place, error->message);
+    else if (!g_hash_table_add(seen, line))
+        mca_findings_warn(findings, "%s: %s is repeated, and only the last counts; keep one", place, line);
 }
 
 static void
@@ -383,9 +413,10 @@ read_file(McaSettings *settings, McaTree *host, const char *path, McaFindings *f
     }
 
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
     for (guint i = 0; lines[i] != NULL; i++) {
         g_autofree char *place = g_strdup_printf("%s:%u", path, i + 1);
-        read_line(settings, g_strstrip(lines[i]), place, findings);
+        read_line(settings, strip_comment(lines[i]), place, seen, findings);
     }
 }
 
@@ -419,7 +450,8 @@ mca_settings_load(McaTree *host, McaFindings *findings)
     }
     MCA_FOREACH (const char, name, names) {
         g_autofree char *path = g_strconcat(SETTINGS_FILE ".d/", name, NULL);
-        if (name[0] != '.' && g_str_has_suffix(name, ".conf"))
+        g_autofree char *lower = g_ascii_strdown(name, -1);
+        if (name[0] != '.' && g_str_has_suffix(lower, ".conf"))
             read_file(settings, host, path, findings);
     }
     return settings;

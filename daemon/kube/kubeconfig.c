@@ -3,6 +3,7 @@
 #include "common/document.h"
 #include "common/error.h"
 #include "common/limits.h"
+#include "common/template.h"
 #include "common/text.h"
 
 #include <errno.h>
@@ -335,6 +336,19 @@ read_user(const Reader *reader, const json_t *user, const json_t *cluster, McaKu
                   "has no credentials; set token, tokenFile, client-certificate or exec");
 }
 
+/* Only the cluster and the user in use count: a shared file may hold others. */
+static gboolean
+check_filled_in(const Reader *reader, json_t *entry, GError **error)
+{
+    const char *key;
+    json_t *value = mca_template_find(entry, &key);
+    if (value == NULL)
+        return TRUE;
+
+    g_autofree char *place = mca_places_describe(reader->places, value, entry);
+    return mca_fail(error, MCA_ERROR_INVALID_SETTINGS, "%s: %s " MCA_TEMPLATE_FAULT, place, key);
+}
+
 static json_t *
 parse(const char *path, McaPlaces *places, GError **error)
 {
@@ -370,10 +384,12 @@ mca_kubeconfig_load(const char *path, GError **error)
 
     g_autoptr(McaKubeconfig) config = g_new0(McaKubeconfig, 1);
     json_t *cluster = follow(&reader, context, "cluster", "cluster", error);
-    if (cluster == NULL || !read_cluster(&reader, cluster, config, error))
+    if (cluster == NULL || !check_filled_in(&reader, cluster, error) ||
+        !read_cluster(&reader, cluster, config, error))
         return NULL;
     json_t *user = follow(&reader, context, "user", "user", error);
-    if (user == NULL || !read_user(&reader, user, cluster, config, error))
+    if (user == NULL || !check_filled_in(&reader, user, error) ||
+        !read_user(&reader, user, cluster, config, error))
         return NULL;
     return g_steal_pointer(&config);
 }

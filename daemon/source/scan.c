@@ -4,6 +4,8 @@
 #include "common/error.h"
 #include "common/limits.h"
 
+#include <string.h>
+
 typedef struct {
     McaTree *tree;
     McaScanFunc func;
@@ -17,6 +19,20 @@ is_manifest_name(const char *name)
     g_autofree char *lower = g_ascii_strdown(name, -1);
     return g_str_has_suffix(lower, ".yaml") || g_str_has_suffix(lower, ".yml") ||
            g_str_has_suffix(lower, ".json") || g_str_has_suffix(lower, ".ign");
+}
+
+/* Whether @name is a Butane file, and one of @names what butane made of it. */
+static gboolean
+is_translated(const char *name, GPtrArray *names)
+{
+    if (!g_str_has_suffix(name, MCA_BUTANE_SUFFIX))
+        return FALSE;
+
+    g_autofree char *stem = g_strndup(name, strlen(name) - strlen(MCA_BUTANE_SUFFIX) + 1);
+    MCA_FOREACH (const char, other, names)
+        if (g_str_has_prefix(other, stem) && is_manifest_name(other))
+            return TRUE;
+    return FALSE;
 }
 
 static gboolean visit(const Scan *scan, const char *path, const char *shown, guint depth, GError **error);
@@ -36,7 +52,8 @@ visit_directory(const Scan *scan, const char *path, const char *shown, guint dep
     MCA_FOREACH (const char, name, names) {
         g_autofree char *child = g_build_filename(path, name, NULL);
         g_autofree char *child_shown = g_build_filename(shown, name, NULL);
-        if (name[0] != '.' && !visit(scan, child, child_shown, depth + 1, error))
+        if (name[0] != '.' && !is_translated(name, names) &&
+            !visit(scan, child, child_shown, depth + 1, error))
             return FALSE;
     }
     return TRUE;
@@ -53,7 +70,8 @@ visit(const Scan *scan, const char *path, const char *shown, guint depth, GError
 
     if (inode->type == MCA_INODE_DIRECTORY)
         return visit_directory(scan, resolved, shown, depth, error);
-    if (depth == 0 ? inode->type == MCA_INODE_ABSENT : !is_manifest_name(shown))
+    gboolean butane = inode->type == MCA_INODE_FILE && g_str_has_suffix(shown, MCA_BUTANE_SUFFIX);
+    if (depth == 0 ? inode->type == MCA_INODE_ABSENT : !is_manifest_name(shown) && !butane)
         return TRUE;
     /* Passing over a manifest that is only unreachable would remove all that it wrote. */
     if (inode->type != MCA_INODE_FILE)

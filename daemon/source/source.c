@@ -41,6 +41,15 @@ static gboolean
 read_from_tree(McaTree *tree, const char *shown, const char *resolved, gpointer data, GError **error)
 {
     Reading *reading = data;
+    /* No refusal, since its translation may lie in another directory. */
+    if (g_str_has_suffix(shown, MCA_BUTANE_SUFFIX)) {
+        mca_findings_warn(
+            reading->findings,
+            "%s:1: skipped; this is a Butane file; run it through butane, and put the result beside it",
+            shown);
+        return TRUE;
+    }
+
     g_autoptr(McaInode) file = mca_tree_lookup(tree, resolved, MCA_LOOKUP_CONTENTS, error);
     if (file == NULL)
         return FALSE;

@@ -1,0 +1,255 @@
+"""Manifests, settings and kubeconfigs as people really save them."""
+
+import json
+import re
+import textwrap
+
+import pytest
+import yaml
+
+from beds.agent import write_files
+
+MANIFEST = """\
+apiVersion: machineconfiguration.openshift.io/v1
+kind: MachineConfig
+metadata:
+  name: 50-a
+  labels:
+    machineconfiguration.openshift.io/role: worker
+spec:
+  kernelArguments: [psi=1]
+  config:
+    ignition:
+      version: 3.4.0
+    storage:
+      files:
+      - path: /etc/a
+        mode: 416
+        contents:
+          source: data:,a
+    systemd:
+      units:
+      - name: a.service
+        enabled: true
+        contents: |
+          [Service]
+          ExecStart=/bin/echo caf\xe9 ${HOME} {{.Names}}
+"""
+SETTINGS = "[mcagent]\nreboot=no\nfrom=/srv/wanted\n"
+SETTINGS_FILE = "etc/mcagent/mcagent.conf"
+
+ENCODINGS = {
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "byte-order-mark": lambda text: text.encode("utf-8-sig"),
+    "windows-redirect": lambda text: ("\ufeff" + text.replace("\n", "\r\n")).encode("utf-16-le"),
+    "utf-16-be": lambda text: ("\ufeff" + text).encode("utf-16-be"),
+    "comment-lines": lambda text: f"# Gr\xfc\xdfe: {{{{ a }}}}\n\n{text}# end".encode(),
+    "trailing-comments": lambda text: re.sub(r"(?m)^(\S.*)$", r"\1  # why", text).encode(),
+    "trailing-spaces": lambda text: re.sub(r"(?m)^(\S.*)$", r"\1  ", text).encode(),
+}
+YAML_FORMS = {
+    **ENCODINGS,
+    "no-final-newline": lambda text: f"{text}status: {{}}".encode(),
+    "empty-documents": lambda text: f"---\n---\n# none\n---\n{text}...\n---\n".encode(),
+    "json": lambda text: json.dumps(yaml.safe_load(text), indent="\t").encode(),
+}
+
+
+def edit(old, new):
+    def edited(text):
+        assert old in text
+        return text.replace(old, new).encode()
+    return edited
+
+
+def as_kubectl_lists_it(text):
+    served = text.replace("metadata:\n", f"""metadata:
+  annotations:
+    kubectl.kubernetes.io/last-applied-configuration: |
+      {json.dumps(yaml.safe_load(text))}
+  creationTimestamp: "2025-01-01T00:00:00Z"
+  generation: 2
+  managedFields:
+  - {{fieldsType: FieldsV1, fieldsV1: {{"f:spec": {{.: {{}}}}}}, manager: kubectl, operation: Update}}
+  resourceVersion: "4711"
+  uid: 0b9f3c1e-0000-4000-8000-000000000000
+""")
+    item = textwrap.indent(served, "  ")[2:]
+    return f'apiVersion: v1\nitems:\n- {item}kind: List\nmetadata:\n  resourceVersion: ""\n'.encode()
+
+
+MANIFEST_FORMS = {
+    **YAML_FORMS,
+    "mode-0640": edit("416", "0640"),
+    "mode-0o640": edit("416", "0o640"),
+    "enabled-yes": edit("true", "yes"),
+    "anchors": lambda text: text.replace("        mode: 416", "        <<: *private").replace(
+        "spec:\n", "status: {shared: &private {mode: 0640, path: /etc/overridden}}\nspec:\n").encode(),
+    "kubectl-get": as_kubectl_lists_it,
+}
+SETTINGS_FORMS = {
+    **ENCODINGS,
+    "no-final-newline": lambda text: text.rstrip().encode(),
+    "no-heading": edit("[mcagent]\n", ""),
+    "spaces": edit("=", " = "),
+    "indented": edit("\n", "\n\t"),
+    "quotes": edit("/srv/wanted", '"/srv/wanted"'),
+    "capitals": edit("=no", "=False"),
+    "off": edit("=no", "=off"),
+}
+
+
+def mount_config_map(directory, name, text):
+    """As the kubelet lays it out, just before it removes the version that was there."""
+    write_files(directory, {f"..2025_01_02/{name}": text, f"..2025_01_01/{name}": "{"})
+    (directory / "..data").symlink_to("..2025_01_02")
+    (directory / name).symlink_to(f"..data/{name}")
+
+
+def litter(directory, name):
+    copies = [f".{name}", f".{name}.swp", f"#{name}#", f".git/{name}"]
+    copies += [name + suffix for suffix in ("~", ".~1~", ".bak", ".orig", ".dpkg-old", ".rpmsave")]
+    write_files(directory, dict.fromkeys(copies, "{"))
+    (directory / f".#{name}").symlink_to("me@host.1234")
+
+
+def render(agent, *args):
+    result = agent.run("render", "--json", *args)
+    assert result.stderr == ""
+    return result.json
+
+
+@pytest.fixture
+def clean(agent, tmp_path):
+    write_files(tmp_path, {"clean.yaml": MANIFEST})
+    config = render(agent, "--from", tmp_path / "clean.yaml")
+    assert config["spec"]["config"]["storage"]["files"][0]["mode"] == 0o640
+    return config
+
+
+@pytest.mark.parametrize("form", MANIFEST_FORMS)
+def test_a_manifest_reads_as_the_clean_one(agent, manifests, clean, form):
+    (manifests / "a.yaml").write_bytes(MANIFEST_FORMS[form](MANIFEST))
+    assert render(agent, "--from", manifests) == clean
+
+
+@pytest.mark.parametrize("name", ["a.yml", "A.YAML", "a.Yml", "b/c d/a.yaml"])
+def test_a_manifest_is_found_among_backups(agent, manifests, clean, name):
+    path = manifests / name
+    write_files(manifests, {name: MANIFEST})
+    litter(path.parent, path.name)
+    assert render(agent, "--from", manifests) == clean
+
+
+def test_manifests_and_settings_may_be_mounted_config_maps(agent, tree, clean):
+    mount_config_map(tree / f"{SETTINGS_FILE}.d", "a.conf", SETTINGS)
+    mount_config_map(tree / "srv/wanted", "a.yaml", MANIFEST)
+    assert render(agent) == clean
+
+
+def assert_settings_hold(agent):
+    write_files(agent.root, {"srv/wanted/a.yaml": MANIFEST.replace("[psi=1]", "[]")})
+    result = agent.run("--once", "--apply", "--json")
+    assert "mcagent.conf" not in result.output
+    assert (result.json["state"], result.json["phase"]) == ("Working", "activate"), "waits for its reboot"
+
+
+@pytest.mark.parametrize("form", SETTINGS_FORMS)
+def test_settings_read_as_the_clean_ones(agent, tree, form):
+    (tree / "etc/mcagent").mkdir()
+    (tree / SETTINGS_FILE).write_bytes(SETTINGS_FORMS[form](SETTINGS))
+    assert_settings_hold(agent)
+
+
+@pytest.mark.parametrize("name", ["a.conf", "A.CONF"])
+def test_settings_are_found_among_backups(agent, tree, name):
+    write_files(tree / f"{SETTINGS_FILE}.d", {name: SETTINGS})
+    litter(tree / f"{SETTINGS_FILE}.d", name)
+    assert_settings_hold(agent)
+
+
+def test_a_kubeconfig_reads_as_the_clean_one(host, tmp_path):
+    host.controller.set_desired(host.create_config("a"))
+    text = host.kubeconfig.read_text()
+    expected = host.once().json
+    assert expected["desired"]["config"] == host.config_name("a")
+
+    forms = {**YAML_FORMS, "anchors": lambda text: b"extensions: [&me {user: agent}]\n"
+             + edit("    user: agent", "    <<: *me")(text)}
+    for name, form in forms.items():
+        host.kubeconfig.write_bytes(form(text))
+        assert host.once().json == expected, name
+
+    mount_config_map(tmp_path / "secret", "config", text)
+    host.kubeconfig = tmp_path / "secret/config"
+    assert host.once().json == expected
+
+
+def problem(agent, *args):
+    return agent.run("--once", "--json", *args, expect=1).json["problems"][0]["message"]
+
+
+@pytest.mark.parametrize("old, new, line, cause", [
+    ("mode: 416", "mode: 416\n        mode: 420", 16, '"mode" is repeated'),
+    ("  name: 50-a", "\tname: 50-a", 4, "a tab"),
+    ("kind: MachineConfig", "variant: openshift", 1, "Butane"),
+    ("spec:", "<<<<<<< HEAD\nspec:", 7, "merge conflict"),
+    ("spec:", "{{- if .Values.on }}\nspec:", 7, "template"),
+    ("spec:", "{% if on %}\nspec:", 7, "template"),
+    ("worker", "{{ role }}", 6, "template"),
+    ("worker", '"{{ role }}"', 6, "template"),
+    ("worker", "${ROLE}", 6, "template"),
+    ("50-a", "50-{{ role }}", 4, "template"),
+    ("psi=1", '"psi={{ on }}"', 8, "template"),
+    ("/etc/a", "/etc/${NAME}", 14, "template"),
+    ("416", "${MODE}", 15, "template"),
+    ("data:,a", "data:;base64,${CONTENTS}", 17, "template"),
+])
+def test_an_ambiguous_manifest_is_refused_by_cause_and_line(agent, manifests, old, new, line, cause):
+    (manifests / "a.yaml").write_bytes(edit(old, new)(MANIFEST))
+    assert re.search(rf"a\.yaml:{line}: .*{cause}", problem(agent, "--from", manifests))
+
+
+def test_a_butane_file_warns_until_it_is_translated(agent, manifests, clean):
+    write_files(manifests, {"a.yaml": MANIFEST, "b.bu": "variant: openshift\nversion: 4.18.0\n"})
+    assert re.search(r"b\.bu:1: .*Butane", agent.run("render", "--from", manifests).stderr)
+    (manifests / "a.yaml").rename(manifests / "b.yaml")
+    assert render(agent, "--from", manifests) == clean
+
+
+@pytest.mark.parametrize("line, cause", [
+    ("kubeconfig=/etc/{{ name }}", "template"),
+    ("from=/srv/${SITE}", "template"),
+    ("{% if site %}", "template"),
+    ("pool: infra", "key=value"),
+    ("from=/srv/a ; mine", "mine is relative"),
+])
+def test_an_ambiguous_setting_is_refused_by_cause_and_line(agent, tree, line, cause):
+    write_files(tree, {SETTINGS_FILE: f"[mcagent]\n{line}\n"})
+    assert re.search(rf"mcagent\.conf:2: .*{cause}", problem(agent))
+
+
+def test_a_setting_that_one_file_repeats_warns_and_the_last_counts(agent, tree, clean):
+    write_files(tree, {SETTINGS_FILE: f"from=/srv/other\n{SETTINGS}", "srv/wanted/a.yaml": MANIFEST,
+                       f"{SETTINGS_FILE}.d/a.conf": "reboot=yes\n"})
+    result = agent.run("render", "--json")
+    assert result.json == clean
+    assert re.findall(r"(\w+\.conf:\d+): (\w+) is repeated", result.stderr) == [("mcagent.conf:4", "from")]
+
+
+@pytest.mark.parametrize("entry, line, cause", [
+    ("    token: a\n    token: b", 8, '"token" is repeated'),
+    ("\ttoken: a", 7, "a tab"),
+    ("    token: {{ token }}", 7, "template"),
+    ("    token: ${TOKEN}", 7, "template"),
+])
+def test_an_ambiguous_kubeconfig_is_refused_by_cause_and_line(agent, tmp_path, entry, line, cause):
+    write_files(tmp_path, {"config": f"""current-context: a
+contexts: [{{name: a, context: {{cluster: a, user: a}}}}]
+clusters: [{{name: a, cluster: {{server: "https://api.invalid"}}}}]
+users:
+- name: a
+  user:
+{entry}
+"""})
+    assert re.search(rf"config:{line}: .*{cause}", problem(agent, "--kubeconfig", tmp_path / "config"))
