@@ -252,4 +252,5 @@ users:
   user:
 {entry}
 """})
-    assert re.search(rf"config:{line}: .*{cause}", problem(agent, "--kubeconfig", tmp_path / "config"))
+    message = problem(agent, "--kubeconfig", tmp_path / "config", "--node-name", "a")
+    assert re.search(rf"config:{line}: .*{cause}", message)
