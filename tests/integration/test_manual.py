@@ -5,6 +5,7 @@ import shlex
 import subprocess
 
 from beds.agent import binary, environment
+from beds.parts import need
 from beds.process import CHECKOUT
 
 
@@ -53,3 +54,73 @@ def test_the_shipped_settings_are_known_and_documented(agent, tree):
     section = read("docs/usage.md").split("## Settings")[1]
     documented = re.findall(r"^\| `([a-z-]+)` \|", section, re.MULTILINE)
     assert sorted(documented) == sorted(line.split("=")[0] for line in defaults)
+
+
+PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
+def links(page):
+    """The path and the anchor of each link that stays in the tree."""
+    for target in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+        path, _, anchor = target.partition("#")
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_each_link_resolves():
+    assert [f"{page.name}: {path.name}#{anchor}" for page in PAGES for path, anchor in links(page)
+            if not path.exists() or anchor and anchor not in anchors(path)] == []
+
+
+def test_the_readme_leads_to_each_page():
+    assert set(PAGES[1:]) - {path for path, _ in links(PAGES[0])} == set()
+
+
+def test_each_setting_of_the_code_is_shipped_as_a_comment():
+    table = "".join(path.read_text() for path in CHECKOUT.glob("daemon/**/settings*.c"))
+    keys = re.findall(r'^    \{"([a-z-]+)", ', table, re.MULTILINE)
+    assert keys and set(keys) == set(re.findall(r"^#([a-z-]+)=", read("units/mcagent.conf"), re.MULTILINE))
+
+
+def man(page):
+    need("man")
+    done = subprocess.run(["man", "--warnings", "--no-hyphenation", "--local-file", binary().parent / page],
+                          env={**environment(), "MANWIDTH": "200", "LC_ALL": "C"},
+                          capture_output=True, text=True)
+    assert done.returncode == 0 and done.stderr == ""
+    return done.stdout
+
+
+def test_the_manual_pages_have_each_command_option_and_setting(agent):
+    usage = agent.run("--help").stdout
+    words = {*re.findall(r"--[a-z-]+", usage), *re.findall(r"^  mcagent ([a-z-]+)", usage, re.MULTILINE)}
+    assert "status" in words and words <= set(re.findall(r"[a-z-]+", man("mcagent.8")))
+
+    keys = re.findall(r"^#([a-z-]+)=", read("units/mcagent.conf"), re.MULTILINE)
+    assert keys and set(keys) <= {line.strip() for line in man("mcagent.conf.5").splitlines()}
+
+
+def test_the_page_for_a_single_host_makes_a_change_and_takes_it_back(agent, tree):
+    def type_in(block):
+        block = block.replace("/usr/share/doc/mcagent", str(CHECKOUT)).replace("/etc/", f"{tree}/etc/")
+        script = f'mcagent() {{ {shlex.join(agent.command())} "$@"; }}\nexamples={CHECKOUT}/examples\n{block}'
+        return subprocess.run(["sh", "-ec", script], env=environment(), check=True, stdout=subprocess.PIPE,
+                              text=True).stdout
+
+    look, give, check, take_back = re.findall(r"```sh\n(.*?)```", read("docs/single-host.md"), re.DOTALL)
+    setting = tree / "etc/sysctl.d/50-map-count.conf"
+    with agent.service() as service:
+        assert "+vm.max_map_count=262144" in type_in(look)
+        assert "50-map-count.conf" in type_in(give)
+        service.wait_for(lambda: setting.exists() and agent.status()["state"] == "Done", "the change")
+        assert "Done" in type_in(check)
+        type_in(take_back)
+        service.wait_for(lambda: not setting.exists() and agent.status()["state"] == "Done", "its removal")
