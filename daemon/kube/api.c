@@ -296,7 +296,7 @@ start(McaApiRequest *request)
     McaApi *api = request->api;
     gboolean writes = request->method != NULL && !g_str_equal(request->method, "GET");
 
-    if ((writes && api->guard != NULL && !api->guard(api->guard_data, &error)) ||
+    if ((writes && api->guard != NULL && !api->guard(request->path, api->guard_data, &error)) ||
         !mca_kube_identity_get(request->identity, &config, &error))
         give_up(request, error);
     else if (config != NULL)

@@ -51,7 +51,7 @@ McaApi *mca_api_new(const char *kubeconfig, GError **error);
 /* From now on, writes to Nodes and Events are made as the user of @kubeconfig, which need not exist yet. */
 void mca_api_set_kubelet_kubeconfig(McaApi *api, const char *kubeconfig);
 /* From now on, @guard is asked before each request but a GET, which fails with its error if it refuses. */
-typedef gboolean (*McaApiGuard)(gpointer data, GError **error);
+typedef gboolean (*McaApiGuard)(const char *path, gpointer data, GError **error);
 void mca_api_set_guard(McaApi *api, McaApiGuard guard, gpointer data);
 /* No request may be left. */
 void mca_api_free(McaApi *api);

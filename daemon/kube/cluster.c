@@ -117,10 +117,14 @@ mca_cluster_new(const char *kubeconfig, const char *node_name, const McaSelfRoll
     return cluster;
 }
 
+/* The check reads all of /proc, so it is kept to the objects over which the two would fight. A drain alone
+ * writes hundreds of others. */
 static gboolean
-check_alone(gpointer host, GError **error)
+check_alone(const char *path, gpointer host, GError **error)
 {
-    return mca_other_daemon_check(((McaHost *)host)->disk, error);
+    gboolean contested = g_str_has_prefix(path, "/api/v1/nodes/") ||
+                         g_str_has_prefix(path, "/apis/" MCA_API_GROUP "/v1/machineconfignodes");
+    return !contested || mca_other_daemon_check(((McaHost *)host)->disk, error);
 }
 
 void

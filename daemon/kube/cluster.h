@@ -47,7 +47,8 @@ McaCluster *mca_cluster_new(const char *kubeconfig, const char *node_name, const
                             McaClusterFunc func, gpointer data, GError **error);
 void mca_cluster_free(McaCluster *cluster);
 
-/* From now on a new Node is seeded from @host, and nothing is written while another daemon runs there. */
+/* From now on a new Node is seeded from @host, and while another daemon runs there, neither the Node nor its
+ * MachineConfigNode is written. */
 void mca_cluster_speak_for(McaCluster *cluster, McaHost *host, const char *node_name);
 
 /* Whether the Node has been read, and the first fetch of the config that it names has ended. */
