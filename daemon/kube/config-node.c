@@ -9,7 +9,6 @@
 #define GROUP_PATH "/apis/machineconfiguration.openshift.io/v1"
 #define COLLECTION_PATH GROUP_PATH "/machineconfignodes"
 #define IMAGE_GATE "ImageModeStatusReporting"
-#define FORBIDDEN_REST_S 3600
 /* In a row, with nothing new to say. Any more are a fight with another writer, and back off. */
 #define MAX_QUICK_WRITES 10
 
@@ -40,6 +39,7 @@ struct McaConfigNode {
     json_t *status_patch;
     json_t **under_way; /* one of those two, or NULL */
     guint writes;
+    guint rest_s; /* 0 unless the last write was forbidden */
     McaRetry retry;
 };
 
@@ -68,7 +68,11 @@ choose_pool(GBytes *pools, const McaNode *node)
     MCA_FOREACH (const char, key, keys)
         json_object_set_new(labels, key, json_string(g_hash_table_lookup(node->labels, key)));
     mca_manifests_add(manifests, pools, "the pools", findings);
-    return mca_pool_choose_for_node(manifests, labels, &(McaReading){manifests->places, findings});
+    char *pool = mca_pool_choose_for_node(manifests, labels, &(McaReading){manifests->places, findings});
+    if (pool == NULL)
+        MCA_FOREACH (const GError, problem, findings->problems)
+            g_warning("the MachineConfigNode keeps its spec.pool: %s", problem->message);
+    return pool;
 }
 
 static void
@@ -103,8 +107,8 @@ on_written(const McaResponse *response, gpointer data)
     long status = response->status;
 
     writer->request = NULL;
-    mca_retry_hold_off(&writer->retry,
-                       status == MCA_HTTP_FORBIDDEN ? FORBIDDEN_REST_S : response->retry_after_s);
+    writer->rest_s = status == MCA_HTTP_FORBIDDEN ? mca_retry_next_rest_s(writer->rest_s) : 0;
+    mca_retry_hold_off(&writer->retry, MAX(writer->rest_s, response->retry_after_s));
     if (response->error == NULL) {
         mca_mirror_offer(writer->mirror, response->object, writer->mark);
         mca_retry_recovered(&writer->retry);
@@ -115,13 +119,10 @@ on_written(const McaResponse *response, gpointer data)
         return;
     }
 
-    if (writer->under_way != NULL && status != MCA_HTTP_UNPROCESSABLE)
+    if (writer->under_way != NULL && status != MCA_HTTP_UNPROCESSABLE && status != MCA_HTTP_CONFLICT)
         g_clear_pointer(writer->under_way, json_decref);
-    /* After a conflict, the watch brings the newer version; and that of the Node tells of a server that is
-     * away.
-     */
-    gboolean quiet = status == 0 || status == MCA_HTTP_CONFLICT || status == MCA_HTTP_NOT_FOUND ||
-                     status == MCA_HTTP_FORBIDDEN;
+    /* The watches bring the newer version, and tell of a server that is away. */
+    gboolean quiet = status == 0 || status == MCA_HTTP_CONFLICT || status == MCA_HTTP_NOT_FOUND;
     mca_retry_failed(&writer->retry, quiet ? NULL : response->error);
     if (status == MCA_HTTP_CONFLICT && writer->writes < MAX_QUICK_WRITES)
         mca_retry_now(&writer->retry);

@@ -8,7 +8,6 @@
 
 #define OPERATOR_NAMESPACE "openshift-machine-config-operator"
 #define DEFAULT_NAMESPACE "default"
-#define FORBIDDEN_REST_S 3600
 #define MAX_TRIES 10
 #define HTTP_SERVER_ERROR 500
 
@@ -34,7 +33,7 @@ struct McaEvents {
     char *node_name;
     char *uid;
     gboolean no_operator; /* its namespace is absent, or closed to us */
-    gint64 forbidden_until_us;
+    guint rest_s;         /* 0 unless both namespaces have refused */
     GQueue queue;
     Entry *current; /* or NULL */
     McaApiRequest *request;
@@ -91,15 +90,12 @@ make_object(const McaEvents *events, const char *name)
 static void
 take_refusal_of_namespace(McaEvents *events)
 {
-    if (goes_to_operator(events)) {
-        events->no_operator = TRUE;
-        events->current->step = STEP_CREATE;
+    events->current->step = STEP_CREATE;
+    events->no_operator = goes_to_operator(events);
+    if (events->no_operator)
         return;
-    }
-    events->no_operator = FALSE;
-    events->forbidden_until_us = g_get_monotonic_time() + FORBIDDEN_REST_S * G_TIME_SPAN_SECOND;
-    g_clear_pointer(&events->current, entry_free);
-    g_queue_clear_full(&events->queue, entry_free);
+    events->rest_s = mca_retry_next_rest_s(events->rest_s);
+    mca_retry_hold_off(&events->retry, events->rest_s);
 }
 
 static void
@@ -107,6 +103,8 @@ take_answer(McaEvents *events, const McaResponse *response)
 {
     Entry *entry = events->current;
 
+    if (response->error == NULL)
+        events->rest_s = 0;
     if (response->error == NULL && entry->step == STEP_READ) {
         entry->stored_count =
             CLAMP(json_integer_value(mca_json_get(response->object, "count")), 1, G_MAXINT32);
@@ -212,9 +210,6 @@ mca_events_set_node_uid(McaEvents *events, const char *uid)
 void
 mca_events_add(McaEvents *events, const McaEvent *event)
 {
-    if (g_get_monotonic_time() < events->forbidden_until_us)
-        return;
-
     g_autofree char *now = mca_timestamp_now();
     for (GList *link = events->queue.head; link != NULL; link = link->next) {
         Entry *queued = link->data;
@@ -240,6 +235,6 @@ mca_events_add(McaEvents *events, const McaEvent *event)
 gboolean
 mca_events_are_leaving(const McaEvents *events)
 {
-    return events->uid != NULL && events->retry.failures == 0 &&
+    return events->uid != NULL && events->retry.failures == 0 && events->rest_s == 0 &&
            (events->current != NULL || events->queue.length > 0);
 }

@@ -8,9 +8,6 @@
 /* A watch that ends sooner counts as a failure, so that a server that drops each one is not flooded. */
 #define HEALTHY_WATCH_US (10 * G_TIME_SPAN_SECOND)
 #define PAGE_OBJECTS 64
-/* An absent collection is asked for again after the first time, and then ever more rarely. */
-#define ABSENT_FIRST_S 60
-#define ABSENT_LONGEST_S 3600
 /* A server that has just started refuses what it will allow in a moment. */
 #define MAX_DOUBTED_REFUSALS 4
 
@@ -60,7 +57,7 @@ become_absent(McaMirror *mirror)
     mca_replica_free(mirror->replica);
     mirror->replica = mca_replica_new(spec);
     mirror->synced = TRUE;
-    mirror->absent_s = CLAMP(mirror->absent_s * 4, ABSENT_FIRST_S, ABSENT_LONGEST_S);
+    mirror->absent_s = mca_retry_next_rest_s(mirror->absent_s);
     mca_retry_succeeded(&mirror->retry);
     mca_retry_after(&mirror->retry, mirror->absent_s);
 }

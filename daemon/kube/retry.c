@@ -5,6 +5,8 @@
 #include <string.h>
 
 #define MAX_STRETCH 1.25
+#define FIRST_REST_S 60
+#define LONGEST_REST_S 3600
 
 static gboolean
 on_due(gpointer data)
@@ -71,6 +73,12 @@ void
 mca_retry_after(McaRetry *retry, guint seconds)
 {
     schedule(retry, (guint)(seconds * g_random_double_range(1, MAX_STRETCH) * G_TIME_SPAN_MILLISECOND));
+}
+
+guint
+mca_retry_next_rest_s(guint last_s)
+{
+    return CLAMP(last_s * 4, FIRST_REST_S, LONGEST_REST_S);
 }
 
 void

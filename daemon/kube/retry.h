@@ -33,5 +33,9 @@ void mca_retry_succeeded(McaRetry *retry);
 /* Makes an attempt in @seconds, or up to a quarter more at random, unless mca_retry_now() comes first. */
 void mca_retry_after(McaRetry *retry, guint seconds);
 
+/* How long to leave a server alone that has refused or lacks something: a minute if @last_s is 0, and then
+ * ever longer, up to an hour. One that has just started refuses what it will allow in a moment. */
+guint mca_retry_next_rest_s(guint last_s);
+
 /* Makes an attempt from the main loop as soon as it may, in place of one that is due later. */
 void mca_retry_now(McaRetry *retry);
