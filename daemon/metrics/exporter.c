@@ -13,7 +13,8 @@
 
 struct McaExporter {
     McaHost *host;
-    McaListener *listener;
+    char *address;
+    McaListener *listener;  /* NULL while the address is taken */
     McaKubeletProbe *probe; /* or NULL */
     McaMeters meters;
 };
@@ -97,14 +98,13 @@ mca_exporter_new(const McaSource *source, const char *node_name, gboolean under_
         return NULL;
 
     g_autoptr(GError) error = NULL;
-    g_autofree McaExporter *exporter = g_new0(McaExporter, 1);
+    McaExporter *exporter = g_new0(McaExporter, 1);
+    exporter->address = g_strdup(address);
     exporter->listener = mca_listener_new(address, make_page, exporter, &error);
-    if (exporter->listener == NULL) {
-        g_warning(
-            "no metrics are served at %s (%s); free that address or change metrics-address, and restart",
-            address, error->message);
-        return NULL;
-    }
+    if (exporter->listener == NULL)
+        g_warning("no metrics are served at %s (%s); free that address and reload, or change metrics-address "
+                  "and restart",
+                  address, error->message);
 
     exporter->host = source->host;
     if (url != NULL)
@@ -112,13 +112,14 @@ mca_exporter_new(const McaSource *source, const char *node_name, gboolean under_
     exporter->meters = (McaMeters){.node_name = g_strdup(node_name),
                                    .unsupported_packages = count_unsupported_packages(source->host),
                                    .asks_kubelet = url != NULL};
-    return g_steal_pointer(&exporter);
+    return exporter;
 }
 
 void
 mca_exporter_free(McaExporter *exporter)
 {
-    mca_listener_free(exporter->listener);
+    g_clear_pointer(&exporter->listener, mca_listener_free);
+    g_free(exporter->address);
     g_clear_pointer(&exporter->probe, mca_kubelet_probe_free);
     mca_meters_clear(&exporter->meters);
     g_free(exporter);
@@ -130,6 +131,10 @@ mca_exporter_note(McaExporter *exporter, const McaState *state, const McaStandin
     McaMeters *meters = &exporter->meters;
     gboolean pulling = state->pull.image != NULL;
 
+    /* machine-config-daemon has the address until it hands the node over. */
+    if (last && exporter->listener == NULL &&
+        (exporter->listener = mca_listener_new(exporter->address, make_page, exporter, NULL)) != NULL)
+        g_message("metrics are served at %s now", exporter->address);
     /* Under --root, a pass may have made another deployment the host's. */
     if (meters->state == NULL || (last && exporter->host->root != NULL))
         read_os(meters, &exporter->host->disk->tree);

@@ -7,7 +7,7 @@
 
 typedef struct McaExporter McaExporter;
 
-/* NULL if they are off, or, with a warning, if the address cannot be had. @node_name may be NULL. */
+/* NULL if they are off. @node_name may be NULL. */
 McaExporter *mca_exporter_new(const McaSource *source, const char *node_name, gboolean under_controller);
 void mca_exporter_free(McaExporter *exporter);
 

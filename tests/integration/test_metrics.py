@@ -2,6 +2,7 @@
 
 import math
 import random
+import signal
 import socket
 import threading
 from contextlib import ExitStack
@@ -142,11 +143,15 @@ def test_silent_and_wrong_clients_hold_nobody_up(agent, tree, manifests):
         metrics.wait_for("mcagent_updates_total")
 
 
-def test_a_port_that_is_taken_only_warns(agent, tree, manifests):
+def test_a_port_that_is_taken_only_warns_and_is_used_once_it_is_free(agent, tree, manifests):
     metrics = Metrics(tree / "etc")
     want(manifests, "new")
-    with socket.create_server(("127.0.0.1", metrics.port)), agent.service("--from", manifests) as service:
+    other = socket.create_server(("127.0.0.1", metrics.port))
+    with other, agent.service("--from", manifests) as service:
         service.wait_for(lambda: "Done: rendered" in service.log(), "the update")
+        other.close()
+        service.process.send_signal(signal.SIGHUP)
+        metrics.wait_for("mcagent_updates_total")
     assert service.log().count(f"no metrics are served at 127.0.0.1:{metrics.port}") == 1
 
 
