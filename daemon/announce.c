@@ -74,6 +74,7 @@ annotate(McaCluster *cluster, const McaState *state, gboolean may_reboot)
         .reason = reason,
         .config = state->current.config,
         .image = state->current.layered_image,
+        .desired = state->desired.config,
         .drain_for = state->drain ? state->desired.config : NULL,
         .finalize_error = state->finalize_error,
         .rebooting = imminent && may_reboot && mca_actions_have(state->actions, MCA_ACTION_REBOOT),
@@ -93,6 +94,24 @@ is_rebooting(const McaSource *source, const McaState *state)
     return state->going_down ||
            ((state->phase == MCA_PHASE_COMMIT || state->phase == MCA_PHASE_ACTIVATE) && !over &&
             source->settings->reboot && mca_actions_have(state->actions, MCA_ACTION_REBOOT));
+}
+
+/* As on the Node, a problem with the certificates turns Done into Degraded. The pool names only those
+ * problems that a MachineConfigNode has. */
+static void
+name_state(McaAnnouncer *announcer)
+{
+    const char *name = mca_state_get_name(announcer->state);
+    const char *side_problem =
+        announcer->cluster != NULL && g_str_equal(name, "Done")
+            ? mca_reporter_get_side_problem(mca_cluster_get_reporter(announcer->cluster))
+            : NULL;
+
+    g_free(announcer->reason);
+    announcer->reason =
+        side_problem != NULL ? g_strdup(side_problem) : mca_state_get_reason(announcer->state);
+    announcer->standing.reason = announcer->reason;
+    announcer->standing.state = side_problem != NULL ? "Degraded" : name;
 }
 
 /* Takes @state. */
@@ -116,12 +135,8 @@ take_state(McaAnnouncer *announcer, McaState *state)
         mca_state_set_work(state, before->changes, before->actions);
 
     announcer->state = state;
-    g_free(announcer->reason);
-    announcer->reason = mca_state_get_reason(state);
     *standing = (McaStanding){
         .phase = state->phase,
-        .state = mca_state_get_name(state),
-        .reason = announcer->reason,
         .findings = state->findings,
         .current_config = state->current.config,
         .desired_config = state->desired.config,
@@ -139,6 +154,17 @@ take_state(McaAnnouncer *announcer, McaState *state)
         .pretended = announcer->source->host->root != NULL,
         .uncordon_overdue = standing->uncordon_overdue,
     };
+    name_state(announcer);
+}
+
+static void
+follow_certificates(McaAnnouncer *announcer)
+{
+    g_autofree char *before = g_strdup(announcer->reason);
+
+    name_state(announcer);
+    if (announcer->exporter != NULL && g_strcmp0(before, announcer->reason) != 0)
+        mca_exporter_note(announcer->exporter, announcer->state, &announcer->standing, FALSE);
 }
 
 static void tell_cluster(McaAnnouncer *announcer);
@@ -154,11 +180,11 @@ on_uncordon_overdue(gpointer data)
 }
 
 static void
-time_uncordon(McaAnnouncer *announcer)
+time_uncordon(McaAnnouncer *announcer, gboolean awaited)
 {
     McaStanding *standing = &announcer->standing;
 
-    if (!mca_standing_is_settled(standing) || standing->reported || !standing->cordoned) {
+    if (!awaited) {
         g_clear_handle_id(&announcer->uncordon_timer, g_source_remove);
         standing->uncordon_overdue = FALSE;
     } else if (announcer->uncordon_timer == 0 && !standing->uncordon_overdue) {
@@ -176,7 +202,8 @@ tell_cluster(McaAnnouncer *announcer)
     announcer->report.standing = standing;
     standing->cordoned = node != NULL && node->cordoned;
     standing->reported = mca_cluster_is_reported(announcer->cluster);
-    time_uncordon(announcer);
+    time_uncordon(announcer, node != NULL && mca_node_awaits_uncordon(node));
+    follow_certificates(announcer);
     if (node != NULL && node->uid != NULL)
         mca_events_set_node_uid(announcer->events, node->uid);
 
@@ -252,6 +279,7 @@ mca_announcer_tell(McaAnnouncer *announcer, const McaState *before, const McaSta
     } else if (announcer->cluster != NULL) {
         mca_cluster_report(announcer->cluster, &(McaClusterReport){0});
         announcer->report.standing = NULL;
+        time_uncordon(announcer, FALSE);
     }
     if (copy == NULL)
         return;
@@ -294,6 +322,9 @@ mca_announcer_flush(McaAnnouncer *announcer)
 
     if (announcer->cluster == NULL)
         return;
+    announcer->standing.stopping = !announcer->once;
+    if (announcer->report.standing != NULL)
+        tell_cluster(announcer);
     timer = g_timeout_add(FLUSH_TIMEOUT_MS, on_flush_timeout, &timer);
     while (timer != 0 && mca_cluster_get_error(announcer->cluster) == NULL &&
            (mca_events_are_leaving(announcer->events) ||

@@ -18,7 +18,8 @@ void mca_announcer_tell(McaAnnouncer *announcer, const McaState *before, const M
 /* To be called when the cluster has news, with the state that was told last, or NULL. */
 void mca_announcer_follow_cluster(McaAnnouncer *announcer, const McaState *state);
 
-/* Runs the default main context while reports are on their way, for a second at most. */
+/* To be called as the service ends. Runs the default main context while reports are on their way, for a
+ * second at most. */
 void mca_announcer_flush(McaAnnouncer *announcer);
 
 /* For the MachineConfigNode. Each takes its own reference, and the array must not change afterwards. Until

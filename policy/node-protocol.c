@@ -124,6 +124,12 @@ has_no_request(const McaNode *node)
            says(node, MCA_NODE_LAST_APPLIED_DRAIN, node->annotations[MCA_NODE_DESIRED_DRAIN]);
 }
 
+gboolean
+mca_node_awaits_uncordon(const McaNode *node)
+{
+    return last_request_is(node, UNCORDON) && !has_no_request(node);
+}
+
 static gboolean
 has_admins_cordon(const McaNode *node)
 {
@@ -180,14 +186,21 @@ static char *
 format_reason(const McaNode *node, const McaNodeReport *report)
 {
     const char *old = report->config != NULL ? report->config : mca_node_get(node, MCA_NODE_CURRENT_CONFIG);
-    const char *new = report->alone ? report->desired : mca_node_get(node, MCA_NODE_DESIRED_CONFIG);
     const char *reason = report->reason != NULL ? report->reason : "";
 
     /* Admins search for upstream's words. */
-    g_autofree char *whole = g_str_equal(report->state, "Unreconcilable") && old != NULL && new != NULL
-                                 ? g_strdup_printf("can't reconcile config %s with %s: %s", old, new, reason)
-                                 : g_strdup(reason);
+    g_autofree char *whole =
+        g_str_equal(report->state, "Unreconcilable") && old != NULL && report->desired != NULL
+            ? g_strdup_printf("can't reconcile config %s with %s: %s", old, report->desired, reason)
+            : g_strdup(reason);
     return cut_reason(whole);
+}
+
+static void
+edit_reboot(McaNodeStep *step, const McaNode *node, gboolean rebooting)
+{
+    if (rebooting || mca_node_get(node, MCA_NODE_POST_CONFIG_ACTION) != NULL)
+        edit(step, node, MCA_NODE_POST_CONFIG_ACTION, rebooting ? "Rebooting" : "");
 }
 
 static void
@@ -200,11 +213,7 @@ edit_state(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
     } else if (!says(node, MCA_NODE_STATE, "Degraded") && !says(node, MCA_NODE_STATE, "Unreconcilable")) {
         edit(step, node, MCA_NODE_STATE, report->state);
     }
-
-    if (report->rebooting)
-        edit(step, node, MCA_NODE_POST_CONFIG_ACTION, "Rebooting");
-    else if (mca_node_get(node, MCA_NODE_POST_CONFIG_ACTION) != NULL)
-        edit(step, node, MCA_NODE_POST_CONFIG_ACTION, "");
+    edit_reboot(step, node, report->rebooting);
 }
 
 static void
@@ -246,6 +255,7 @@ step_done(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
     else if (!said && !ask_to_uncordon(step, node, report))
         return;
     if (said) {
+        edit_reboot(step, node, FALSE);
         step->reported = step->edit_count == 0;
         return;
     }

@@ -43,11 +43,15 @@ void mca_node_free(McaNode *node);
 /* The annotation @key; NULL if it is absent or empty. */
 const char *mca_node_get(const McaNode *node, McaNodeKey key);
 
+/* Whether the controller has yet to answer a request to uncordon. */
+gboolean mca_node_awaits_uncordon(const McaNode *node);
+
 typedef struct {
     const char *state;     /* Working, Done, Degraded or Unreconcilable */
     const char *reason;    /* with the last two */
     const char *config;    /* the verified config on the host, or NULL */
     const char *image;     /* its layered image, or NULL */
+    const char *desired;   /* the config that the report is about; the Node may name a newer one */
     const char *drain_for; /* the config that needs the node drained; NULL gives the node back */
     gboolean rebooting;
     const char *finalize_error; /* why ostree did not finalise the update's last try, or NULL */
@@ -57,7 +61,6 @@ typedef struct {
 
     /* With no controller, nothing is asked of one, and the agent says the rest itself. */
     gboolean alone;
-    const char *desired;
     const char *desired_image;
     const char *waiting_for;
     gboolean wants_slot;

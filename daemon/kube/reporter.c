@@ -226,6 +226,12 @@ mca_reporter_set_certificates(McaReporter *reporter, const char *version, const 
     mca_reporter_wake(reporter);
 }
 
+const char *
+mca_reporter_get_side_problem(const McaReporter *reporter)
+{
+    return reporter->side_problem;
+}
+
 void
 mca_reporter_wake(McaReporter *reporter)
 {

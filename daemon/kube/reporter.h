@@ -16,7 +16,9 @@ void mca_reporter_free(McaReporter *reporter);
 void mca_reporter_set(McaReporter *reporter, const McaNodeReport *report);
 
 /* Sets the report's synced_version, rotation and side_problem, which mca_reporter_set() leaves alone. */
-void mca_reporter_set_certificates(McaReporter *reporter, const char *version, const char *rotation, const char *problem);
+void mca_reporter_set_certificates(McaReporter *reporter, const char *version, const char *rotation,
+                                   const char *problem);
+const char *mca_reporter_get_side_problem(const McaReporter *reporter);
 
 /* To be called when the watch has news. */
 void mca_reporter_wake(McaReporter *reporter);

@@ -8,7 +8,7 @@
 typedef struct {
     McaPhase phase;
     const char *state;  /* Done, Working, Degraded or Unreconcilable */
-    const char *reason; /* all problems in one line, or NULL */
+    const char *reason; /* all problems in one line, or else the certificates'; or NULL */
     const McaFindings *findings;
 
     /* Each may be NULL. */
@@ -27,6 +27,7 @@ typedef struct {
     gboolean drain;      /* it wants the node drained */
     gboolean rebooting;  /* the agent is about to ask for a reboot, or has */
     gboolean going_down; /* it has */
+    gboolean stopping;   /* the service ends */
     gboolean pretended;  /* the host is not the running system, so no service is acted on */
 
     /* What the cluster says. */

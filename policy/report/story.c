@@ -121,6 +121,8 @@ tell_of_problems(GPtrArray *events, const McaStanding *standing)
     MCA_FOREACH (const GError, problem, standing->findings->problems)
         if (!g_ptr_array_find_with_equal_func(events, name_problem(problem), has_reason, NULL))
             add(events, TRUE, name_problem(problem), problem->message);
+    if (standing->reason != NULL && mca_findings_ok(standing->findings))
+        add(events, TRUE, "FailedCertificateSync", standing->reason);
     if (standing->finalize_error != NULL)
         add(events, TRUE, "FailedFinalization", standing->finalize_error);
 }
@@ -148,7 +150,7 @@ tell_of_cordon(GPtrArray *events, McaStory *story, const McaStanding *standing)
 static void
 tell_of_start_and_end(GPtrArray *events, McaStory *story, const McaStanding *standing)
 {
-    gboolean done = mca_standing_is_settled(standing) && standing->reported;
+    gboolean done = mca_standing_is_settled(standing) && standing->reported && standing->reason == NULL;
 
     if (standing->phase == MCA_PHASE_COMMIT && !story->unwatched)
         say(events, "ConfigDriftMonitorStopped", "Drift is not reported during the update");
@@ -156,11 +158,18 @@ tell_of_start_and_end(GPtrArray *events, McaStory *story, const McaStanding *sta
         say(events, "ConfigDriftMonitorStarted", "Drift is reported again");
     if (done && story->unsettled)
         say(events, "NodeDone", "The node is done, on %s", standing->current_config);
+    if (standing->stopping && standing->phase != MCA_PHASE_IDLE && standing->phase != MCA_PHASE_WAIT &&
+        !standing->rebooting) {
+        g_autofree char *message =
+            g_strdup_printf("The agent was stopped in the %s phase of %s, and goes on at its next start",
+                            mca_phase_names[standing->phase], mca_standing_name_target(standing));
+        add(events, TRUE, "GotSigtermDuringUpdate", message);
+    }
 
     story->unwatched =
         standing->phase >= MCA_PHASE_COMMIT || (story->unwatched && standing->phase != MCA_PHASE_IDLE);
-    story->unsettled = !done && (story->unsettled || standing->phase != MCA_PHASE_IDLE ||
-                                 !mca_findings_ok(standing->findings));
+    story->unsettled =
+        !done && (story->unsettled || standing->phase != MCA_PHASE_IDLE || standing->reason != NULL);
 }
 
 static gboolean

@@ -89,6 +89,7 @@ def test_a_bad_config_is_refused_before_any_drain(host, entry, state, named):
         host.controller.set_desired(host.create_config("bad", file(DRAINING_FILE, "bad"), entry))
         node = host.controller.wait_for_state(state)
         assert named in node["reason"]
+        assert (f"with {host.config_name('bad')}: " in node["reason"]) == (state == "Unreconcilable")
         assert node["currentConfig"] == host.config_name("old")
         assert host.read() == "old"
 

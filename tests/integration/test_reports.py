@@ -3,13 +3,19 @@
 import json
 import subprocess
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 
+import pytest
+
 from beds.agent import Agent, binary, environment, file, write_files
+from beds.clock import Clock
 from beds.images import push_tiny_stream
+from beds.intercept import sanitized
 from beds.kube import OPERATOR_NAMESPACE, ApiError
 from beds.kube_fixtures import cluster_fixture, host_fixture, openshift_fixture  # noqa: F401
 from beds.kube_host import DRAINING_FILE, HARMLESS_FILE
+from beds.node_policy import definition
 from beds.process import wait_for
 from beds.reports import CONFIG_NODES, ConfigNode, Metrics, events_of, wait_for_event
 
@@ -35,6 +41,31 @@ def created(cluster, collection, manifest):
         yield path
     finally:
         cluster.request("DELETE", path)
+
+
+@pytest.fixture
+def config_node(host):
+    host.cluster.define(definition(GROUP.partition("/")[0], "MachineConfigNode"))
+    return ConfigNode(host.cluster, host.name)
+
+
+class HastyService:
+    """The service, for which the test makes time pass."""
+
+    def __init__(self, host, directory):
+        if sanitized():
+            pytest.skip("ASan's allocator reads the monotonic clock")
+        self._host, self._clock, self._skipped_s = host, Clock(directory / "clock"), 0
+        self.skip(0)
+
+    def run(self):
+        return self._host.agent.service(*self._host.options(),
+                                        env=self._clock.env | {"FAKETIME_DONT_FAKE_MONOTONIC": "0"})
+
+    def skip(self, seconds):
+        self._skipped_s += seconds
+        self._clock.set(datetime.now().isoformat(), -self._skipped_s)
+        self._host.controller.annotate(wakesTheAgent=str(self._skipped_s))
 
 
 def reasons(host, since=0):
@@ -121,20 +152,48 @@ def reports_forbidden(cluster, node):
                                         {"metadata": {"name": node}, "spec": spec}))
         wait_for(is_forbidden, "the admission policy")
         yield
+    wait_for(lambda: not is_forbidden(), "the end of the admission policy")
 
 
-def test_a_reboot_whose_event_cannot_be_sent_is_logged_and_goes_ahead(host):
+def test_reports_that_are_forbidden_hold_no_reboot_up_and_are_made_later(host, config_node, tmp_path):
     def creations(resource):
         return host.cluster.agent_requests(None, (resource,)).count("create")
 
     events, config_nodes = creations("events"), creations("machineconfignodes")
-    with reports_forbidden(host.cluster, host.name), host.settled_service() as service:
-        host.settle_on(host.create_config("new"))
-    assert host.read() == "new" and reasons(host) == []
-    assert f"Rebooting into {host.config_name('new')}, for file {DRAINING_FILE}" in service.log()
-    assert "failed" not in service.log()
-    # One try for each namespace.
-    assert creations("events") - events == 2 and creations("machineconfignodes") - config_nodes <= 1
+    hasty, new = HastyService(host, tmp_path), host.create_config("new")
+    with hasty.run() as service:
+        with reports_forbidden(host.cluster, host.name):
+            host.settle_on(new)
+            assert host.read() == "new" and reasons(host) == []
+            assert f"Rebooting into {new}, for file {DRAINING_FILE}" in service.log()
+            service.wait_for(lambda: "writing the MachineConfigNode failed" in service.log(), "the warning")
+            # One try for each namespace.
+            wait_for(lambda: creations("events") - events == 2, "two tries")
+            assert creations("machineconfignodes") - config_nodes == 1
+        hasty.skip(90)
+        config_node.wait_for(Updated="True")
+        wait_for_event(host.cluster, host.name, "Reboot", new)
+
+
+def test_an_uncordon_that_gets_no_answer_is_told_of_after_a_failure_too(host, tree, tmp_path):
+    install_check(tree)
+    hasty = HastyService(host, tmp_path)
+    host.controller.automatic = ("drain",)
+    with hasty.run() as service:
+        host.controller.set_desired(host.create_config("bad"))
+        service.wait_for(lambda: "desiredDrain=uncordon-" in service.log(), "the request")
+        wait_for_event(host.cluster, host.name, "TargetHeld")
+        assert "FailedToUncordon" not in reasons(host)
+        hasty.skip(610)
+        assert wait_for_event(host.cluster, host.name, "FailedToUncordon")["type"] == "Warning"
+
+
+def test_a_stop_in_the_middle_of_an_update_is_told_of(host):
+    host.controller.automatic = ()
+    with host.service():
+        host.controller.set_desired(new := host.create_config("new"))
+        host.controller.wait_for_request(f"drain-{new}")
+    wait_for_event(host.cluster, host.name, "GotSigtermDuringUpdate", f"drain phase of {new}")
 
 
 def test_the_config_node_follows_a_reboot_a_refusal_and_a_rollback(openshift, host, tree):
@@ -228,7 +287,7 @@ def test_the_image_gate_and_a_custom_pool(openshift, host, sysroot, registry):
         openshift.request("PATCH", f"{gate}/status", {"status": enabled})
         host.controller.automatic = ("drain",)
         host.controller.set_desired(config, image)
-        with host.service():
+        with host.service() as service:
             conditions = node.wait_for(**dict.fromkeys(
                 ["UpdatePrepared", "ImagePulledFromRegistry", "UpdateExecuted", "AppliedFiles",
                  "AppliedOSImage", "RebootedNode", "Resumed"], "True"))
@@ -236,6 +295,15 @@ def test_the_image_gate_and_a_custom_pool(openshift, host, sysroot, registry):
             host.controller.answer(f"uncordon-{config}")
             node.wait_for(Updated="True")
             wait_for_event(openshift, host.name, "NodeDone")
+
+            pool["metadata"]["name"] = "too"
+            with created(openshift, f"/apis/{GROUP}/machineconfigpools", pool):
+                cached = f"/apis/{GROUP}/machineconfigpools?resourceVersion=0"
+                wait_for(lambda: '"too"' in json.dumps(openshift.request("GET", cached)), "the cache")
+                host.controller.set_desired("absent")
+                service.wait_for(lambda: "both pool own and pool too" in service.log(), "the warning")
+                node.wait_for_problem("ConfigNotFound")
+            assert node.read()["spec"]["pool"] == {"name": "own"}
 
     # This schema drops configImage, which must not lead to writing it again and again.
     assert node.writes() < 30

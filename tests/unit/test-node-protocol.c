@@ -27,6 +27,8 @@ static const Case cases[] = {
     {"a-new-reason-replaces-the-old", "state=Degraded reason=x", {"Degraded", "y"}, "reason=y"},
     {"unreconcilable-replaces-degraded", "state=Degraded reason=x", {"Unreconcilable", "x"},
      "state=Unreconcilable"},
+    {"unreconcilable-names-the-config-that-is", ON_A, {"Unreconcilable", "x", "a", .desired = "b"},
+     "state=Unreconcilable reason=can't reconcile config a with b: x"},
     {"a-reason-is-made-valid", "state=Degraded", {"Degraded", "\xff"}, "reason=\xef\xbf\xbd"},
     {"a-reboot-is-announced", TO_B, {"Working", .rebooting = TRUE}, "post-config-action=Rebooting"},
     {"a-past-reboot-is-blanked", TO_B "post-config-action=Rebooting", {"Working"}, "post-config-action="},
@@ -101,6 +103,8 @@ static const Case cases[] = {
      {"Done", .config = "b", .side_problem = "x"}, "state=Degraded currentConfig=b reason=x"},
     {"side-problem/is-told-once", "currentConfig=a state=Degraded reason=x",
      {"Done", .config = "a", .side_problem = "x"}, "reported"},
+    {"side-problem/hides-no-past-reboot", "currentConfig=a state=Degraded reason=x post-config-action=Rebooting",
+     {"Done", .config = "a", .side_problem = "x"}, "post-config-action="},
     {"side-problem/yields-to-an-update", TO_B, {"Working", .side_problem = "x"}, "reported"},
 };
 /* clang-format on */

@@ -53,7 +53,7 @@ scene_parse(const char *text)
     scene.standing = (McaStanding){
         .phase = phase,
         .state = ok ? "Done" : "Degraded",
-        .reason = ok ? NULL : "a reason",
+        .reason = ok && !g_strv_contains(all, "certificates") ? NULL : "a reason",
         .findings = scene.findings,
         .current_config = phase == MCA_PHASE_IDLE && ok ? "b" : "a",
         .desired_config = "b",
@@ -65,6 +65,7 @@ scene_parse(const char *text)
         .drain = g_strv_contains(all, "wants-drain"),
         .rebooting = g_strv_contains(all, "rebooting"),
         .going_down = g_strv_contains(all, "going-down"),
+        .stopping = g_strv_contains(all, "stopping"),
         .pretended = g_strv_contains(all, "pretended"),
         .cordoned = g_strv_contains(all, "cordoned"),
         .reported = g_strv_contains(all, "reported"),
@@ -110,6 +111,7 @@ static const ConditionCase condition_cases[] = {
     {"resumed", "idle verified file Reboot", "", APPLIED " RebootedNode Resumed"},
     {"refused", "idle !InvalidConfig reported", "Updated", "NodeDegraded UpdatePrepared?"},
     {"drift-is-no-update", "idle !ConfigDrift reported", "Updated", "NodeDegraded"},
+    {"certificates-are-no-update", "idle certificates reported", "Updated", "Updated NodeDegraded"},
     {"going-back", "revert file Reboot !HealthCheckFailed", APPLIED " RebootedNode", "NodeDegraded"},
     {"rebooting-back", "revert !HealthCheckFailed rebooting", "", "NodeDegraded RebootedNode?"},
     {"gate/pulling", "prepare gate image", "", "UpdatePrepared? ImagePulledFromRegistry?"},
@@ -267,6 +269,13 @@ static const StoryCase story_cases[] = {
        "FailedFinalization!"},
       {"Restart !ServiceActionFailed", "FailedServiceRestart!"},
       {"Reload !ServiceActionFailed", "FailedServiceReload!"}}},
+    {"certificates",
+     {{"idle certificates reported", "FailedCertificateSync!"}, {"idle reported", "NodeDone"}}},
+    {"only-a-stop-that-interrupts-is-told",
+     {{"idle stopping", ""},
+      {"wait stopping", ""},
+      {"activate stopping rebooting", "Reboot"},
+      {"drain stopping", "GotSigtermDuringUpdate!"}}},
     {"going-back", {{"revert !HealthCheckFailed rebooting", "HealthCheckFailed! Reboot RollingBack!"}}},
 };
 
