@@ -2,10 +2,14 @@
 
 #include "common/ca-bundle.h"
 #include "common/collections.h"
+#include "common/text.h"
+#include "daemon/host/locate.h"
 #include "daemon/host/other-daemon.h"
 #include "daemon/host/state-dir.h"
 #include "daemon/host/systemd.h"
 #include "daemon/host/transaction.h"
+#include "daemon/kube/api.h"
+#include "daemon/kube/kubeconfig.h"
 #include "policy/certificates.h"
 
 #define BOOTSTRAP_KUBECONFIG "/etc/kubernetes/kubeconfig"
@@ -62,20 +66,57 @@ write_files(McaHost *host, const json_t *order, McaFindings *findings, GError **
     return TRUE;
 }
 
+/* Any status will do, since the handshake comes first. */
 static gboolean
-plan_kubeconfig(McaTree *tree, const char *spelling, GBytes *bundle, McaSteps *steps, GError **error)
+is_server_verified(const char *kubeconfig, GBytes *bundle)
 {
-    g_autofree char *path = mca_tree_resolve(tree, spelling, MCA_RESOLVE_ALL, error);
-    g_autoptr(McaInode) found = path != NULL ? mca_tree_lookup(tree, path, MCA_LOOKUP_CONTENTS, error) : NULL;
-    g_autoptr(GBytes) rewritten = NULL;
-    if (found == NULL || (found->type == MCA_INODE_FILE &&
-                          !mca_ca_bundle_put_in_kubeconfig(bundle, found->contents, path, &rewritten, error)))
+    g_autoptr(McaApi) api = mca_api_new(kubeconfig, NULL);
+    long status = 0;
+    if (api == NULL)
         return FALSE;
 
-    if (rewritten != NULL) {
-        g_autoptr(McaInode) file = mca_inode_new_file(rewritten, found->mode, found->uid, found->gid);
-        mca_steps_add_path(steps, path, found, file);
-    }
+    mca_api_set_authority(api, bundle);
+    json_decref(mca_api_send_and_wait(api, &(McaApiCall){.path = "/version"}, &status, NULL));
+    return status != 0;
+}
+
+/* A node that no longer trusts its server could not even fetch a corrected bundle. */
+static GBytes *
+keep_what_is_needed(McaHost *host, const char *path, GBytes *bundle)
+{
+    g_autofree char *kubeconfig = mca_host_locate(host, path, NULL);
+    g_autoptr(McaKubeconfig) config = kubeconfig != NULL ? mca_kubeconfig_load(kubeconfig, NULL) : NULL;
+    if (config == NULL || config->authority == NULL || is_server_verified(kubeconfig, bundle))
+        return g_bytes_ref(bundle);
+
+    g_warning("%s keeps its old CAs too, since its server could not be verified with the new ones alone; "
+              "check ca-bundle.crt of ConfigMap kubeconfig-data",
+              path);
+    g_autofree char *new = mca_text_from_bytes(bundle);
+    g_autofree char *old = mca_text_from_bytes(config->authority);
+    char *both = g_strconcat(new, "\n", old, NULL);
+    return g_bytes_new_take(both, strlen(both));
+}
+
+static gboolean
+plan_kubeconfig(McaHost *host, const char *spelling, GBytes *bundle, McaSteps *steps, GError **error)
+{
+    McaTree *tree = &host->disk->tree;
+    g_autofree char *path = mca_tree_resolve(tree, spelling, MCA_RESOLVE_ALL, error);
+    g_autoptr(McaInode) found = path != NULL ? mca_tree_lookup(tree, path, MCA_LOOKUP_CONTENTS, error) : NULL;
+    g_autoptr(GBytes) due = NULL;
+    if (found == NULL || (found->type == MCA_INODE_FILE &&
+                          !mca_ca_bundle_put_in_kubeconfig(bundle, found->contents, path, &due, error)))
+        return FALSE;
+    if (due == NULL)
+        return TRUE;
+
+    g_autoptr(GBytes) trusted = keep_what_is_needed(host, spelling, bundle);
+    g_autoptr(GBytes) rewritten = NULL;
+    if (!mca_ca_bundle_put_in_kubeconfig(trusted, found->contents, path, &rewritten, error))
+        return FALSE;
+    g_autoptr(McaInode) file = mca_inode_new_file(rewritten, found->mode, found->uid, found->gid);
+    mca_steps_add_path(steps, path, found, file);
     return TRUE;
 }
 
@@ -106,10 +147,10 @@ rotate(McaHost *host, const char *given, GError **error)
                                               : MCA_STATE_DIR "/" ROTATION_FILE);
 
     g_autoptr(McaSteps) steps = mca_steps_new();
-    if (!plan_kubeconfig(&disk->tree, BOOTSTRAP_KUBECONFIG, bundle, steps, error))
+    if (!plan_kubeconfig(host, BOOTSTRAP_KUBECONFIG, bundle, steps, error))
         return FALSE;
     guint others = steps->paths->len;
-    if (!plan_kubeconfig(&disk->tree, KUBELET_KUBECONFIG, bundle, steps, error))
+    if (!plan_kubeconfig(host, KUBELET_KUBECONFIG, bundle, steps, error))
         return FALSE;
     if (steps->paths->len == 0 && unfinished == NULL)
         return TRUE;

@@ -21,6 +21,7 @@
 struct McaApi {
     McaKubeIdentity *identity;
     McaKubeIdentity *kubelet; /* or NULL */
+    GBytes *authority;        /* or NULL */
     GQueue waiting;           /* the requests whose exec plugin runs */
     McaConnection *shared;    /* the one for the next watch, or NULL */
     McaTransfers *transfers;
@@ -261,11 +262,14 @@ choose_connection(const McaApiRequest *request, const McaKubeconfig *config, GEr
 }
 
 static void
-send_as(McaApiRequest *request, const McaKubeconfig *config)
+send_as(McaApiRequest *request, const McaKubeconfig *loaded)
 {
     g_autoptr(GError) error = NULL;
+    McaKubeconfig config = *loaded;
     CURL *easy = request->easy = curl_easy_init();
 
+    if (request->api->authority != NULL)
+        config.authority = request->api->authority;
     curl_easy_setopt(easy, CURLOPT_PRIVATE, request);
     curl_easy_setopt(easy, CURLOPT_USERAGENT, PACKAGE_NAME "/" PACKAGE_VERSION);
     curl_easy_setopt(easy, CURLOPT_TIMEOUT, request->timeout_s);
@@ -281,9 +285,9 @@ send_as(McaApiRequest *request, const McaKubeconfig *config)
     }
 
     request->credentials = mca_kube_identity_get_serial(request->identity);
-    request->connection = choose_connection(request, config, &error);
+    request->connection = choose_connection(request, &config, &error);
     if (request->connection != NULL)
-        mca_connection_apply(request->connection, easy, config, request->path, request->event != NULL);
+        mca_connection_apply(request->connection, easy, &config, request->path, request->event != NULL);
     if (request->connection == NULL || !mca_transfers_add(transfers_of(request), easy, &error))
         give_up(request, error);
 }
@@ -422,6 +426,13 @@ mca_api_set_kubelet_kubeconfig(McaApi *api, const char *kubeconfig)
 }
 
 void
+mca_api_set_authority(McaApi *api, GBytes *pem)
+{
+    g_bytes_unref(api->authority);
+    api->authority = g_bytes_ref(pem);
+}
+
+void
 mca_api_set_guard(McaApi *api, McaApiGuard guard, gpointer data)
 {
     api->guard = guard;
@@ -438,5 +449,6 @@ mca_api_free(McaApi *api)
     g_clear_pointer(&api->shared, mca_connection_unref);
     mca_kube_identity_free(api->identity);
     mca_kube_identity_free(api->kubelet);
+    g_bytes_unref(api->authority);
     g_free(api);
 }

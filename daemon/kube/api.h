@@ -50,6 +50,8 @@ typedef gboolean (*McaEventFunc)(const json_t *event, gpointer data);
 McaApi *mca_api_new(const char *kubeconfig, GError **error);
 /* From now on, writes to Nodes and Events are made as the user of @kubeconfig, which need not exist yet. */
 void mca_api_set_kubelet_kubeconfig(McaApi *api, const char *kubeconfig);
+/* From now on, the server is verified with the CAs in @pem, in place of the kubeconfig's. */
+void mca_api_set_authority(McaApi *api, GBytes *pem);
 /* From now on, @guard is asked before each request but a GET, which fails with its error if it refuses. */
 typedef gboolean (*McaApiGuard)(const char *path, gpointer data, GError **error);
 void mca_api_set_guard(McaApi *api, McaApiGuard guard, gpointer data);

@@ -12,10 +12,12 @@ from beds.agent import Agent, file, machine_config, make_tree, snapshot, write_f
 from beds.certificates import Authority
 from beds.controller_config import ControllerConfig, encode
 from beds.intercept import KILL, PROCEED, interceptor_fixture  # noqa: F401
-from beds.kube import PREFIX
+from beds.kube import GROUP, PREFIX
 from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.kube_host import DRAINING_FILE, Host
+from beds.node_policy import definition
 from beds.plain import changes
+from beds.reports import ConfigNode, Metrics, wait_for_event
 
 KUBELET_CA = "/etc/kubernetes/kubelet-ca.crt"
 CLOUD_CA = "/etc/kubernetes/static-pod-resources/configmaps/cloud-config/ca-bundle.pem"
@@ -167,19 +169,41 @@ def test_the_servers_ca_is_rotated_but_never_to_a_damaged_bundle(host, operator,
     def all_trust(pem):
         return all(yaml.safe_load(host.read(path)) == kubeconfig_trusting(pem) for path in KUBECONFIGS)
 
+    host.cluster.define(definition(GROUP, "MachineConfigNode"))
+    config_node, metrics = ConfigNode(host.cluster, host.name), Metrics(host.agent.root / "etc")
     operator.set_server_ca(new[:-100])
     with host.settled_service() as service:
         operator.change("true", kubeAPIServerServingCAData=encode("second"))
         node = host.controller.wait_for_state("Degraded")
         assert "certificate 2 is damaged" in node["reason"] and node[OBSERVED] == ""
         assert all_trust(old) and host.read(KUBELET_CA) == "second\n"
+        config_node.wait_for_problem(node["reason"])
+        metrics.wait_for('mcd_state{state="Degraded"')
+        wait_for_event(host.cluster, host.name, "FailedCertificateSync", "is damaged")
 
         operator.set_server_ca(new)
         host.controller.wait_for(lambda node: node[OBSERVED] == "true" and node.settled)
+        config_node.wait_for(Updated="True")
+        metrics.wait_for('mcd_state{state="Done"')
         assert all_trust(new) and stat.S_IMODE(kubelets.stat().st_mode) == 0o600
         wait_for_sync(host, operator.change("true", kubeAPIServerServingCAData=encode("third")))
         assert service.log().count("have the API server's new CA") == 1
         assert wait_for_sync(host, operator.change("false"))[OBSERVED] == "false"
+
+
+def test_the_old_ca_goes_only_once_the_server_is_verified_without_it(host, operator, tmp_path):
+    cluster, real = host.cluster, host.cluster.ca_file.read_text()
+    wrong, coming = (Authority(tmp_path / name).pem for name in ("wrong", "coming"))
+    write_files(host.agent.root, {KUBECONFIGS[1]: cluster.kubeconfig(user=cluster.kubelet_user(host.name))})
+    host.kubeconfig = host.agent.root / KUBECONFIGS[1][1:]
+
+    with host.settled_service() as service:
+        for given, trusted in (wrong, f"{wrong}\n{real}"), (real + coming, real + coming):
+            operator.set_server_ca(given)
+            wait_for_sync(host, operator.change("true", kubeAPIServerServingCAData=encode(given)))
+            [entry] = yaml.safe_load(host.read(KUBECONFIGS[1]))["clusters"]
+            assert entry["cluster"]["certificate-authority-data"] == encode(trusted)
+    assert service.log().count("keeps its old CAs too") == 1
 
 
 def test_a_kill_at_any_write_leaves_whole_files_and_is_made_up_for(tmp_path, interceptor):
