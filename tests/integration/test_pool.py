@@ -3,15 +3,18 @@
 from contextlib import ExitStack
 
 import pytest
+import yaml
 
 from beds.agent import Agent, file, machine_config, write_files
+from beds.controller_config import ControllerConfig
 from beds.images import layer, os_tree, push_image
 from beds.kube import GROUP, NODES
 from beds.kube_fixtures import cluster_fixture, openshift_fixture  # noqa: F401
 from beds.kube_host import DRAINING_FILE, HARMLESS_FILE
+from beds.node_policy import definition
 from beds.parts import need
 from beds.pool import Pool
-from beds.process import wait_for
+from beds.process import CHECKOUT, wait_for
 from beds.sysroot import make_sysroot, remove
 
 ROLE = "node-role.kubernetes.io/trio"
@@ -31,21 +34,41 @@ def configure(cluster, name, sysroot):
     return settings + "kubelet-kubeconfig=/var/lib/kubelet/kubeconfig\n"
 
 
+def unused_rights(requests):
+    """What the shipped roles give to an identity that has made none of `requests` with it."""
+    items = [item for name in ("rbac.yaml", "rbac-openshift.yaml")
+             for item in yaml.safe_load_all((CHECKOUT / "policy/cluster" / name).read_text())]
+    rules = {item["metadata"]["name"]: item["rules"] for item in items if "rules" in item}
+    granted = {(f"system:serviceaccount:{subject['namespace']}:{subject['name']}" if "namespace" in subject
+                else subject["name"], verb, resource)
+               for item in items for subject in item.get("subjects", [])
+               for rule in rules[item["roleRef"]["name"]]
+               for verb in rule["verbs"] for resource in rule["resources"]}
+    assert granted
+    return granted - {(who, each["verb"], "/".join(filter(None, map(about.get, ("resource", "subresource")))))
+                      for each in requests for about in [each["objectRef"]]
+                      for who in (each["user"]["username"], *each["user"]["groups"])}
+
+
 @pytest.fixture
 def start(openshift):
     """Where this test begins in the audit log."""
-    return len(openshift.audit())
+    return {stage: len(openshift.audit(stage)) for stage in ("RequestReceived", "ResponseComplete")}
 
 
 @pytest.fixture
 def sysroots(openshift, registry, tmp_path, start):
     """Of the Nodes in NAMES, whose agents run."""
     need("ostree")
+    openshift.define(definition(GROUP, "PinnedImageSet"))
     with ExitStack() as stack:
         openshift.request("POST", f"{API}/machineconfigpools", {
             "apiVersion": f"{GROUP}/v1", "kind": "MachineConfigPool", "metadata": {"name": "trio"},
-            "spec": {"nodeSelector": {"matchLabels": {ROLE: ""}}}})
+            "spec": {"nodeSelector": {"matchLabels": {ROLE: ""}}, "pinnedImageSets": [{"name": "none"}]}})
         stack.callback(openshift.request, "DELETE", f"{API}/machineconfigpools/trio")
+        operator = stack.enter_context(ControllerConfig(openshift))
+        operator.set_server_ca(openshift.ca_file.read_text())
+        operator.change("true")
         made = []
         for name in NAMES:
             openshift.create_node(name, "trio-installed")
@@ -114,8 +137,12 @@ def test_a_pool_takes_every_kind_of_update_and_no_write_is_rejected(openshift, r
             (each["type"], each["status"]) == ("Updated", "True") for each in status["conditions"])
 
     wait_for(lambda: all(map(is_updated, NAMES)), "the MachineConfigNodes")
+    for sysroot in sysroots:
+        Agent(sysroot.path).run("streams")
+    assert unused_rights(openshift.audit("RequestReceived")[start["RequestReceived"]:]) == set()
     asked = [(event["user"]["username"], event["verb"], event["objectRef"]["resource"],
-              event["responseStatus"]["code"]) for event in openshift.audit()[start:]]
+              event["responseStatus"]["code"])
+             for event in openshift.audit()[start["ResponseComplete"]:]]
     writes = {each for each in asked if each[1] not in ("get", "list", "watch")}
     assert [each for each in asked if each[3] in (401, 403)] == []
     # A conflict is the server's answer to a write on an outdated version, which is then made again.
