@@ -1,10 +1,14 @@
 """The rotation of the API server's CA under a real systemd, with a stand-in for the kubelet."""
 
+import pytest
 import yaml
 
 from beds.certificates import Authority
 from beds.controller_config import ControllerConfig, encode
 from beds.guest_node import FIRST_CONFIG
+from beds.soak import SOAK
+
+pytestmark = pytest.mark.skipif(not SOAK, reason="boots a guest of its own; set MCAGENT_SOAK=1")
 
 # It notes the kubeconfig of each start, and fails to start while /run/refuse exists.
 KUBELET = """
