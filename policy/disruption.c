@@ -5,6 +5,7 @@
 #include "common/text.h"
 #include "policy/default-rules.h"
 #include "policy/registries-change.h"
+#include "policy/unit-programs.h"
 #include "policy/unit-search.h"
 
 /* A rule that applies, and how far its actions have been taken over. */
@@ -182,6 +183,23 @@ can_run(const McaPlan *plan, const McaAction *action)
     return program != NULL && program->type == MCA_INODE_FILE;
 }
 
+/* These only warn, since /run may hold more of a unit, and one that is not running is not reloaded. */
+static void
+check_action(McaPlan *plan, const McaAction *action)
+{
+    gboolean reload = action->type == MCA_ACTION_RELOAD;
+
+    if (!can_run(plan, action))
+        mca_findings_warn(plan->findings,
+                          "%s: the host has no %s, so its %s is skipped, unless the unit is made at run time",
+                          action->cause, action->service, reload ? "reload" : "restart");
+    else if (reload && !action->by_default && mca_unit_lacks_reload(plan->result, action->service))
+        mca_findings_warn(plan->findings,
+                          "%s: %s has no ExecReload=, so if it is running, its reload takes the update back; "
+                          "write Restart in the rule for %s",
+                          action->cause, action->service, action->rule);
+}
+
 static void
 weigh_doubt(McaPlan *plan)
 {
@@ -222,11 +240,8 @@ mca_disruption_decide(McaPlan *plan)
     reboot_rather_than_risk_the_agent(plan);
 
     MCA_FOREACH (const McaAction, action, plan->actions)
-        if (action->service != NULL && !can_run(plan, action))
-            mca_findings_warn(
-                plan->findings,
-                "%s: the host has no %s, so its %s is skipped, unless the unit is made at run time",
-                action->cause, action->service, action->type == MCA_ACTION_RELOAD ? "reload" : "restart");
+        if (action->service != NULL)
+            check_action(plan, action);
 }
 
 void

@@ -185,3 +185,14 @@ mca_unit_programs_list(McaTree *tree, const char *name, const char *key, GError 
         return mca_null(mca_fail(error, MCA_ERROR_HOST, "every %s= of %s may fail", key, name));
     return g_steal_pointer(&programs);
 }
+
+gboolean
+mca_unit_lacks_reload(McaTree *tree, const char *name)
+{
+    /* An instance has its template's drop-ins too, which are not read. */
+    gboolean plain = g_str_has_suffix(name, ".service") && strchr(name, '@') == NULL;
+    g_autofree char *text = plain ? read_unit(tree, name, NULL) : NULL;
+    g_autoptr(GPtrArray) commands = text != NULL ? get_values(text, "ExecReload") : NULL;
+
+    return commands != NULL && commands->len == 0 && strstr(text, "notify-reload") == NULL;
+}

@@ -11,6 +11,9 @@
 
 #define LOGIND "org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager"
 #define JOB_TIMEOUT_US (10 * G_TIME_SPAN_MINUTE)
+#define START_PATIENCE_US (2 * G_TIME_SPAN_MINUTE)
+#define START_POLL_US (100 * G_TIME_SPAN_MILLISECOND)
+#define ANY_OF(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define SIGNAL_REBOOT (SIGRTMIN + 5) /* from systemd(1) */
 
 typedef struct {
@@ -69,8 +72,9 @@ run_job(sd_bus *bus, const char *method, const char *unit, GError **error)
     return TRUE;
 }
 
+/* Whether @property of @unit has one of the values in @wanted. */
 static gboolean
-check_state(sd_bus *bus, const char *unit, const char *property, const char *wanted, gboolean *matches,
+check_state(sd_bus *bus, const char *unit, const char *property, const char *const *wanted, gboolean *matches,
             GError **error)
 {
     g_auto(sd_bus_error) cause = SD_BUS_ERROR_NULL;
@@ -81,7 +85,7 @@ check_state(sd_bus *bus, const char *unit, const char *property, const char *wan
     if (result >= 0)
         result = sd_bus_get_property_string(bus, "org.freedesktop.systemd1", path,
                                             "org.freedesktop.systemd1.Unit", property, &cause, &value);
-    *matches = g_strcmp0(value, wanted) == 0;
+    *matches = value != NULL && g_strv_contains(wanted, value);
     return result >= 0 || mca_bus_fail(error, result, &cause);
 }
 
@@ -126,23 +130,47 @@ update_ca_trust(sd_bus *bus, gboolean has_unit, GError **error)
     return output != NULL || mca_prefix_error(error, "running " MCA_CA_TRUST_PROGRAM " in its place");
 }
 
+/* A unit that is starting or reloading may have read the old files already. systemd repeats a reload, but
+ * would drop one that meets a start. */
+static gboolean
+reload_unit(sd_bus *bus, const char *unit, GError **error)
+{
+    gboolean starting, running;
+
+    for (gint64 deadline = g_get_monotonic_time() + START_PATIENCE_US;; g_usleep(START_POLL_US)) {
+        if (!check_state(bus, unit, "SubState", ANY_OF("start", "start-post"), &starting, error))
+            return FALSE;
+        if (!starting || g_get_monotonic_time() > deadline)
+            break;
+    }
+    return check_state(bus, unit, "ActiveState", ANY_OF("active", "reloading", "refreshing"), &running,
+                       error) &&
+           (!running || run_job(bus, "ReloadUnit", unit, error));
+}
+
+/* This also starts: the unit that updates the CA trust runs once and is then inactive. A unit that does not
+ * load is not passed over, since its old process would hide that until the next boot. */
+static gboolean
+restart_unit(sd_bus *bus, const McaAction *action, GError **error)
+{
+    gboolean absent;
+
+    if (!check_state(bus, action->service, "LoadState", ANY_OF("not-found", "masked"), &absent, error))
+        return FALSE;
+    if (g_str_equal(action->service, MCA_CA_TRUST_UNIT))
+        return update_ca_trust(bus, !absent, error);
+    if (restarts_caller(action))
+        return queue_restart(bus, action->service, error);
+    return absent || run_job(bus, "RestartUnit", action->service, error);
+}
+
 static gboolean
 run_action(sd_bus *bus, const McaAction *action, GError **error)
 {
     if (action->type == MCA_ACTION_DAEMON_RELOAD)
         return reload_manager(bus, error);
-
-    /* A restart also starts: the unit that updates the CA trust runs once and is then inactive. */
-    gboolean reload = action->type == MCA_ACTION_RELOAD;
-    gboolean applies;
-    if (!check_state(bus, action->service, reload ? "ActiveState" : "LoadState", reload ? "active" : "loaded",
-                     &applies, error))
-        return FALSE;
-    if (!reload && g_str_equal(action->service, MCA_CA_TRUST_UNIT))
-        return update_ca_trust(bus, applies, error);
-    if (restarts_caller(action))
-        return queue_restart(bus, action->service, error);
-    return !applies || run_job(bus, reload ? "ReloadUnit" : "RestartUnit", action->service, error);
+    return action->type == MCA_ACTION_RELOAD ? reload_unit(bus, action->service, error)
+                                             : restart_unit(bus, action, error);
 }
 
 static gboolean
@@ -208,8 +236,8 @@ gboolean
 mca_systemd_is_running(const char *unit, gboolean *running, GError **error)
 {
     g_autoptr(sd_bus) bus = mca_bus_open_system(error);
-    return bus != NULL && check_state(bus, unit, "ActiveState", "activating", running, error) &&
-           (*running || check_state(bus, unit, "ActiveState", "active", running, error));
+    return bus != NULL &&
+           check_state(bus, unit, "ActiveState", ANY_OF("activating", "active"), running, error);
 }
 
 gboolean

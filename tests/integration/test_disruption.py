@@ -60,6 +60,17 @@ def test_the_dry_run_names_the_rule_behind_each_action(agent):
         ("Drain", None, None, True), ("Reboot", None, None, True)]
 
 
+@pytest.mark.parametrize("dropin, warned", [
+    ("", True), ("ExecReload=true", False), ("ExecReload=true\nExecReload=", True),
+    ("Type=notify-reload", False),
+])
+def test_a_reload_that_the_unit_does_not_have_is_warned_of(agent, dropin, warned):
+    write_files(agent.root, {"usr/lib/systemd/system/app.service": service(),
+                             "etc/systemd/system/app.service.d/a.conf": f"[Service]\n{dropin}\n"})
+    warnings = agent.plan(source_of(agent, app("1"), machine_configuration(APP))).json["warnings"]
+    assert ["write Restart in the rule for files /etc/app" in each for each in warnings] == [True] * warned
+
+
 def test_a_faulty_policy_is_refused_by_file_line_and_field(agent, manifests):
     write_manifests(manifests / "app.yaml", app("1"))
     policy = write_manifests(manifests / "policy.yaml", machine_configuration({"/etc/app": ["Reload app"]}))

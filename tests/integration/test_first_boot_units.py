@@ -1,12 +1,14 @@
-"""The first boot under a real systemd, in a container that borrows this machine's /usr."""
+"""The first boot and a policy's actions, under a real systemd in a container with this machine's /usr."""
 
+import json
 import secrets
 import shutil
 import subprocess
 
 import pytest
 
-from beds.agent import binary, check_sanitizers, file, machine_config, make_tree, write_files
+from beds.agent import binary, check_sanitizers, file, machine_config, make_tree, write_files, write_manifests
+from beds.node_policy import machine_configuration
 from beds.openshift import FIRST_BOOT_FILE, install
 from beds.parts import missing, need
 from beds.plain import UNITS
@@ -113,3 +115,31 @@ def test_a_refusal_lets_the_kubelet_start(machine):
     assert boot(machine) == 0
     assert (machine / "var/ran").read_text() == "kubelet right\n"
     assert (machine / f"{FIRST_BOOT_FILE}.bak").exists()
+
+
+def test_no_action_is_lost_on_a_unit_that_is_just_starting_or_no_longer_loads(machine):
+    lasting = "[Service]\nType=oneshot\nRemainAfterExit=yes\n"
+    write_files(machine / UNITS, {
+        "slow.service": f"{lasting}ExecStart=sh -c 'until test -e /etc/slow; do sleep 0.1; done; sleep 2'\n"
+                        "ExecReload=sh -c 'echo reload >>/var/ran'\n",
+        "app.service": f"{lasting}ExecStart=true\n",
+        "the-end.service": THE_END.replace("/opt/mcagent status", "sh /opt/updates")})
+    write_files(machine, {"opt/updates": """
+        systemctl start app; systemctl start --no-block slow
+        for each in slow app; do /opt/mcagent --once --apply --json --from /opt/$each >/var/$each; done
+        true"""})
+    policy = machine_configuration({"/etc/slow": ["Reload slow.service"],
+                                    "app.service": ["Restart app.service"]})
+    wrong = {"name": "app.service",
+             "dropins": [{"name": "wrong.conf", "contents": "[Service]\nType=simple\nExecStart=true\n"}]}
+    for name, units in ("slow", []), ("app", [wrong]):
+        write_manifests(machine / f"opt/{name}/all.yaml", policy,
+                        machine_config("50-a", files=[file("/etc/slow", "")], units=units))
+    run("systemctl", f"--root={machine}", "disable", "mcagent.service", "kubelet.service")
+
+    assert boot(machine) == 0
+    slow, app = (json.loads((machine / "var" / name).read_text()) for name in ("slow", "app"))
+    assert (slow["state"], [problem["code"] for problem in app["problems"]]) == (
+        "Done", ["ServiceActionFailed"])
+    assert (machine / "var/ran").read_text() == "reload\n"
+    assert not (machine / UNITS / "app.service.d/wrong.conf").exists()
