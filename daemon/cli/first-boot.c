@@ -129,7 +129,7 @@ mca_step_first_boot(const McaInvocation *invocation)
     McaMeter meter = {0};
 
     if (usual && !mca_installed_has(&host->disk->tree, path))
-        return MCA_EXIT_SUCCESS;
+        return invocation->flags.json ? mca_command_status(invocation) : MCA_EXIT_SUCCESS;
     if (!usual && !check_given_file(invocation, path, findings))
         return mca_cli_refuse(&invocation->flags, findings);
     if (!mca_other_daemon_check(host->disk, &error))

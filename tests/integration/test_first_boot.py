@@ -40,7 +40,7 @@ def test_a_host_that_has_its_os_records_the_whole_config_and_does_not_reboot(age
     assert json.loads((tree / CURRENT_CONFIG).read_text()) == rendered()
     assert is_over(tree) and inodes(tree)["etc/motd"] == before
     after = snapshot(tree)
-    agent.run(*FIRST_BOOT)
+    assert agent.run(*FIRST_BOOT).json["state"] == "Done"
     assert snapshot(tree) == after
 
 
