@@ -13,7 +13,8 @@ from beds.process import run
 class Clock:
     """It is that of the programs that have `env`. The kernel does not learn when it is set."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, monotonic: bool = False) -> None:
+        """With `monotonic`, the clock of timers moves along."""
         libraries = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
         if not libraries:
             missing("libfaketime is not installed; ./run test installs it")
@@ -21,10 +22,16 @@ class Clock:
             libraries.insert(0, run("cc", "-print-file-name=libasan.so").strip())
         self._path = path
         self.env = {"LD_PRELOAD": " ".join(libraries), "FAKETIME_TIMESTAMP_FILE": str(path),
-                    "FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1", "NO_FAKE_STAT": "1"}
+                    "FAKETIME_NO_CACHE": "1", "FAKETIME_DONT_FAKE_MONOTONIC": str(int(not monotonic)),
+                    "NO_FAKE_STAT": "1"}
+        self.shift(0)
+
+    def shift(self, seconds: float, speed: int = 1) -> None:
+        """Puts it that far ahead of the real one."""
+        partial = self._path.with_suffix(".partial")
+        partial.write_text(f"{seconds:+.0f}" + (f" x{speed}\n" if speed != 1 else "\n"))
+        partial.replace(self._path)
 
     def set(self, moment: str, early_s: float) -> None:
         """It runs on from `early_s` seconds before `moment`, which is in ISO 8601."""
-        partial = self._path.with_suffix(".partial")
-        partial.write_text(f"{datetime.fromisoformat(moment).timestamp() - early_s - time.time():+.0f}\n")
-        partial.replace(self._path)
+        self.shift(datetime.fromisoformat(moment).timestamp() - early_s - time.time())

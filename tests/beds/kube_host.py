@@ -53,8 +53,8 @@ class Host:
         return self.agent.run("--once", "--json", *self.options(), *args, expect=expect)
 
     @contextmanager
-    def service(self) -> Iterator[Daemon]:
-        with self.agent.service(*self.options()) as daemon:
+    def service(self, env: dict[str, str] | None = None) -> Iterator[Daemon]:
+        with self.agent.service(*self.options(), env=env) as daemon:
             yield daemon
 
     def settle_on(self, config: str, image: str | None = None) -> None:
@@ -62,8 +62,8 @@ class Host:
         self.controller.wait_until_settled()
 
     @contextmanager
-    def settled_service(self) -> Iterator[Daemon]:
+    def settled_service(self, env: dict[str, str] | None = None) -> Iterator[Daemon]:
         """The service, once it has brought the host to the config "old"."""
-        with self.service() as daemon:
+        with self.service(env) as daemon:
             self.settle_on(self.create_config("old"))
             yield daemon

@@ -10,13 +10,13 @@ import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import pytest
 
 from beds.agent import Agent, file, machine_config, snapshot, write_files, write_manifests
+from beds.clock import Clock
 from beds.images import layer, os_tree, push_image
-from beds.intercept import PROCEED, interceptor_fixture, sanitized  # noqa: F401
+from beds.intercept import PROCEED, interceptor_fixture  # noqa: F401
 from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.parts import missing
 from beds.process import wait_for
@@ -158,46 +158,17 @@ def test_the_watchdog_is_fed_only_while_the_loop_runs(agent, manifests):
             assert any(feeds(manager, 60))
 
 
-class Clock:
-    """What libfaketime tells the agents that are started from now on."""
-
-    def __init__(self, monkeypatch, directory):
-        self._monkeypatch = monkeypatch
-        self._path = directory / "clock"
-
-    def start(self, setting="+0", monotonic=False):
-        libraries = list(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
-        if sanitized():
-            pytest.skip("libfaketime and ASan both have to be loaded first")
-        if not libraries:
-            missing("libfaketime is not installed; ./run test installs it")
-        self.set(setting)
-        variables = {"LD_PRELOAD": libraries[0], "FAKETIME_TIMESTAMP_FILE": self._path,
-                     "FAKETIME_NO_CACHE": 1, "FAKETIME_DONT_FAKE_MONOTONIC": int(not monotonic)}
-        for name, value in variables.items():
-            self._monkeypatch.setenv(name, str(value))
-
-    def set(self, setting):
-        self._path.with_suffix(".new").write_text(setting)
-        self._path.with_suffix(".new").replace(self._path)
-
-
-@pytest.fixture
-def clock(monkeypatch, tmp_path):
-    return Clock(monkeypatch, tmp_path)
-
-
 @pytest.mark.parametrize("monotonic, state", [(False, "Done"), (True, "Degraded")], ids=["jumps", "passes"])
-def test_the_time_for_a_drain_is_not_up_when_the_wall_clock_only_jumps(host, clock, monotonic, state):
+def test_the_time_for_a_drain_is_not_up_when_the_wall_clock_only_jumps(host, tmp_path, monotonic, state):
     """The second case is the control: a day that really passes does end the wait."""
-    clock.start(monotonic=monotonic)
+    clock = Clock(tmp_path / "clock", monotonic)
     host.controller.automatic = ("uncordon",)
-    with host.service() as service:
+    with host.service(env=clock.env) as service:
         name = host.create_config("new")
         host.controller.set_desired(name)
         host.controller.wait_for_request(f"drain-{name}")
         service.wait_for(lambda: f"desiredDrain=drain-{name}" in service.log(), "the answer to its patch")
-        clock.set(f"+{DAY_SECONDS}")
+        clock.shift(DAY_SECONDS)
         host.controller.annotate(unrelated="wakes the loop")
         if not monotonic:
             host.controller.answer(f"drain-{name}")
@@ -205,33 +176,33 @@ def test_the_time_for_a_drain_is_not_up_when_the_wall_clock_only_jumps(host, clo
     assert host.controller.values("state")[:2] == ["Working", state]
 
 
-def test_a_retry_is_not_put_off_when_the_wall_clock_jumps_back(agent, tree, manifests, clock):
+def test_a_retry_is_not_put_off_when_the_wall_clock_jumps_back(agent, tree, manifests, tmp_path):
     (tree / "etc/motd").mkdir()
     write_manifests(manifests / "motd.yaml", machine_config("50-motd", files=[file("/etc/motd", "")]))
-    clock.start()
-    with agent.service("--from", manifests) as service:
+    clock = Clock(tmp_path / "clock")
+    with agent.service("--from", manifests, env=clock.env) as service:
         service.wait_for(lambda: "PathConflict" in service.log(), "the refusal")
-        clock.set(f"-{3650 * DAY_SECONDS}")
+        clock.shift(-3650 * DAY_SECONDS)
         (tree / "etc/motd").rmdir()
         service.wait_for(lambda: agent.status()["state"] == "Done", "Done")
     assert (tree / "etc/motd").is_file()
 
 
 @pytest.mark.parametrize("settled", [False, True], ids=["from-the-start", "during-the-watch"])
-def test_an_api_server_that_hangs_is_given_up_and_tried_again(host, clock, settled):
-    clock.start(monotonic=True)
+def test_an_api_server_that_hangs_is_given_up_and_tried_again(host, tmp_path, settled):
+    clock = Clock(tmp_path / "clock", monotonic=True)
     with Relay(host.cluster.port) as relay:
         host.write_kubeconfig(host.cluster.kubeconfig(cluster={
             "server": f"https://{relay.host}", "certificate-authority": str(host.cluster.ca_file)}))
         relay.allow(math.inf if settled else 0)
-        with host.settled_service() if settled else host.service() as service:
+        with (host.settled_service if settled else host.service)(env=clock.env) as service:
             relay.allow(0)
             service.wait_for(lambda: "Done" in service.log(), "the first pass")
 
             minutes = iter(range(1, 1440))
 
             def timed_out():
-                clock.set(f"+{60 * next(minutes)}")
+                clock.shift(60 * next(minutes))
                 service.process.send_signal(signal.SIGHUP)
                 return "Timeout was reached" in service.log()
 
@@ -242,7 +213,8 @@ def test_an_api_server_that_hangs_is_given_up_and_tried_again(host, clock, settl
     assert host.read() == "new"
 
 
-def test_a_registry_that_stalls_in_mid_blob_is_given_up_and_tried_again(sysroot, registry, manifests, clock):
+def test_a_registry_that_stalls_in_mid_blob_is_given_up_and_tried_again(sysroot, registry, manifests,
+                                                                        tmp_path):
     agent = Agent(sysroot.path)
     big = layer({**os_tree("1"), "usr/share/big": random.Random(0).randbytes(2 * MIB)})
     before = sysroot.default
@@ -251,8 +223,9 @@ def test_a_registry_that_stalls_in_mid_blob_is_given_up_and_tried_again(sysroot,
         sysroot.allow_http(relay.host)
         write_manifests(manifests / "os.yaml", machine_config("50-os", osImageURL=image))
         relay.allow(MIB)
-        clock.start("+0 x50", monotonic=True)
-        with agent.service("--from", manifests) as service:
+        clock = Clock(tmp_path / "clock", monotonic=True)
+        clock.shift(0, speed=50)
+        with agent.service("--from", manifests, env=clock.env) as service:
             service.wait_for(lambda: "ImagePullFailed" in service.log(), "the time limit")
             assert re.search(r"at byte [1-9].*too slow", service.log()) and sysroot.default == before
 
