@@ -60,6 +60,9 @@ rules:
   - {level: Metadata, userGroups: [mcagent, "system:nodes", "system:serviceaccounts"]}
 """
 
+# A short-lived server has better things to do than collect its garbage.
+LAZY_GO = {"GOGC": "400"}
+
 
 class MissingProgram(Exception):
     """The bed cannot run on this machine. The message says what to install."""
@@ -170,7 +173,7 @@ class Cluster:
             f"{self._admin_token},admin,1,system:masters\n{self.agent_token},mcagent,2,mcagent\n")
 
     def _spawn(self, name: str, *command: str) -> None:
-        self._daemons[name] = Daemon(command, self._directory / f"{name}.log")
+        self._daemons[name] = Daemon(command, self._directory / f"{name}.log", {**os.environ, **LAZY_GO})
 
     def _kill(self, name: str) -> None:
         process = self._daemons.pop(name).process

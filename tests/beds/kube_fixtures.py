@@ -13,9 +13,9 @@ from beds.kube import Cluster, Controller, MissingProgram
 from beds.kube_host import Host
 
 
-@pytest.fixture(name="cluster", scope="session")
+@pytest.fixture(name="cluster", scope="module")
 def cluster_fixture(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
-    """One API server for many tests, so each test gives its objects names of their own."""
+    """One API server for the tests of a module, so each test gives its objects names of their own."""
     try:
         cluster = Cluster(tmp_path_factory.mktemp("cluster"))
     except MissingProgram as missing:
@@ -26,7 +26,7 @@ def cluster_fixture(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluste
         yield cluster
 
 
-@pytest.fixture(name="openshift", scope="session")
+@pytest.fixture(name="openshift", scope="module")
 def openshift_fixture(cluster: Cluster, upstream: Path) -> Cluster:
     """The same server, with all of upstream's CRDs from now on. Skips without upstream's data."""
     cluster.define(*(yaml.load(path.read_text(), yaml.CSafeLoader)

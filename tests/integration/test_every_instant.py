@@ -26,7 +26,7 @@ from beds.soak import SOAK
 from beds.sweep import FAULTS, GRUB_ENVIRONMENT, Bench, NotReached, differences, fast_directory, spread
 from beds.sysroot import make_sysroot
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.plain]
 
 UNIT = "[Service]\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target\n"
 BOOT = ("--step=boot",)

@@ -36,7 +36,7 @@ def read_limits():
 
 MAX = read_limits()
 
-pytestmark = [pytest.mark.slow,
+pytestmark = [pytest.mark.slow, pytest.mark.plain,
               pytest.mark.skipif(b"__asan_init" in binary().read_bytes(), reason="ASan reserves terabytes")]
 
 
