@@ -279,6 +279,8 @@ libmca_a_SOURCES = \
 	policy/plan/units.c \
 	policy/plan/users.c \
 	policy/registries-change.c policy/registries-change.h \
+	policy/render/baked.c policy/render/baked.h \
+	policy/render/build-context.c policy/render/build-context.h \
 	policy/render/catalog.c policy/render/catalog.h \
 	policy/render/explain.c policy/render/explain.h \
 	policy/render/gates.c policy/render/gates.h \
@@ -365,10 +367,16 @@ TESTS_ENVIRONMENT = G_TEST_SRCDIR=$(abs_srcdir)/tests/unit G_TEST_BUILDDIR=$(abs
 .PHONY: test-programs
 test-programs: all $(check_PROGRAMS)
 
-# The table of packages is compiled in, so that it needs no installing.
-dist_noinst_DATA = policy/rpm/packages.conf
-nodist_libmca_a_SOURCES = policy/rpm/default-table.c
-MOSTLYCLEANFILES = policy/rpm/default-table.c
+# The table of packages and the script of a layered build are compiled in, so that they need no installing.
+dist_noinst_DATA = policy/render/extend.sh policy/rpm/packages.conf
+nodist_libmca_a_SOURCES = policy/render/extend-script.c policy/rpm/default-table.c
+MOSTLYCLEANFILES = $(nodist_libmca_a_SOURCES)
+policy/render/extend-script.c: policy/render/extend.sh
+	$(AM_V_GEN)$(MKDIR_P) policy/render && { \
+		echo 'const char mca_extend_script[] ='; \
+		$(SED) -e 's/[\\"?]/\\&/g' -e 's/.*/"&\\n"/' $(srcdir)/policy/render/extend.sh; \
+		echo ';'; \
+	} >$@
 policy/rpm/default-table.c: policy/rpm/packages.conf
 	$(AM_V_GEN)$(MKDIR_P) policy/rpm && { \
 		echo 'const char mca_rpm_default_table[] ='; \

@@ -2,6 +2,7 @@
 
 #include "daemon/source/discovery.h"
 #include "daemon/source/policy.h"
+#include "policy/render/build-context.h"
 #include "policy/render/explain.h"
 #include "policy/render/layering.h"
 #include "policy/render/pool.h"
@@ -67,6 +68,8 @@ mca_rendering_fill(McaRequest *request, const McaSource *source, const McaManife
 
     if (config != NULL && !config->faulty && source->explanation != NULL)
         explain_layering(config, manifests, &options);
+    if (config != NULL && !config->faulty && source->context != NULL)
+        *source->context = mca_build_context_new(manifests, options.pool, config, request->findings);
     if (config == NULL || config->faulty || source->config_only)
         mca_request_take_config(request, config, NULL);
     else

@@ -18,6 +18,7 @@ typedef struct {
     gboolean config_only;    /* a layered pool's image is neither chosen nor waited for */
     json_t **explanation;    /* as in McaRenderOptions */
     const char *pool;        /* --pool, which under rollout=self stands in for the Node's labels; or NULL */
+    GHashTable **context;    /* where to put that of mca_build_context_new(); or NULL */
 } McaSource;
 
 gboolean mca_source_is_cluster(const McaSource *source);

@@ -8,15 +8,27 @@
 #define PUBLISHED "status.currentImagePullSpec"
 #define BUILT "status.digestedImagePushSpec"
 
+static const McaField container_file_fields[] = {
+    {"containerfileArch", MCA_FIELD_STRING},
+    {"content", MCA_FIELD_STRING},
+    {NULL},
+};
+
 static const McaField spec_fields[] = {
     {"machineConfigPool", MCA_FIELD_OBJECT},
     {"imageBuilder", MCA_FIELD_OBJECT},
-    {"containerFile", MCA_FIELD_OBJECTS},
+    {"containerFile", MCA_FIELD_OBJECTS, container_file_fields},
     {"baseImagePullSecret", MCA_FIELD_OBJECT},
     {"renderedImagePushSecret", MCA_FIELD_OBJECT},
     {"renderedImagePushSpec", MCA_FIELD_STRING},
     {NULL},
 };
+
+json_t *
+mca_layering_read_spec(json_t *os_config, const McaReading *reading)
+{
+    return mca_object_read_spec(os_config, spec_fields, reading);
+}
 
 static void
 warn_of_builds(const McaManifests *manifests, const McaReading *reading)
@@ -37,7 +49,7 @@ mca_layering_find(const McaManifests *manifests, const char *pool, const McaRead
     if (objects->len == 0)
         warn_of_builds(manifests, reading);
     MCA_FOREACH (json_t, object, objects) {
-        g_autoptr(json_t) spec = mca_object_read_spec(object, spec_fields, reading);
+        g_autoptr(json_t) spec = mca_layering_read_spec(object, reading);
         const char *named = mca_json_get_string(spec, "machineConfigPool.name");
 
         if (named == NULL) {

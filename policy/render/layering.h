@@ -8,6 +8,8 @@
 /* The MachineOSConfig of @pool, or NULL. Refuses a second. */
 json_t *mca_layering_find(const McaManifests *manifests, const char *pool, const McaReading *reading);
 
+json_t *mca_layering_read_spec(json_t *os_config, const McaReading *reading);
+
 /* The MachineConfig that sets the pre-built image of @os_config as the OS; NULL if it has none, or is NULL.
  */
 json_t *mca_layering_make_override(json_t *os_config, const McaReading *reading);

@@ -89,6 +89,7 @@ def push_image(registry: Registry, repository: str, layers: Sequence[Layer], *, 
         return {"mediaType": media_type, "digest": registry.push_blob(repository, data), "size": len(data)}
 
     config = {"architecture": architecture, "os": "linux", "config": {"Labels": dict(labels or {})},
+              "history": [{"created_by": "the tests"}] * len(layers),
               "rootfs": {"type": "layers", "diff_ids": [each.diff_id for each in layers]}}
     manifest = {"schemaVersion": 2, "mediaType": MANIFEST_TYPE,
                 "config": push("application/vnd.oci.image.config.v1+json", json.dumps(config).encode()),

@@ -196,7 +196,7 @@ class Cluster:
                     "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", f"--secure-port={self.port}",
                     "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/24",
                     f"--service-account-issuer=https://{SERVER_NAME}", "--authorization-mode=Node,RBAC",
-                    "--enable-admission-plugins=NodeRestriction",
+                    "--enable-admission-plugins=NodeRestriction", "--allow-privileged",
                     "--disable-admission-plugins=ServiceAccount",
                     *(f"--{option}={self._directory / name}" for option, name in files.items()))
         self._daemons["apiserver"].wait_for(lambda: self._answers("/readyz"), "readiness", START_SECONDS)

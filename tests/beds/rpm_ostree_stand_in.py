@@ -279,6 +279,8 @@ class Source:
             fail("Preparing import: Target image does not have ostree.bootable label")
         for layer in json.loads(manifest)["layers"]:
             subprocess.run(["tar", "-xzC", scratch], input=self.get("blobs", layer["digest"]), check=True)
+            for whiteout in list(scratch.rglob(".wh.*")):
+                subprocess.run(["rm", "-rf", whiteout, whiteout.with_name(whiteout.name[4:])], check=True)
         (scratch / "etc").rename(scratch / "usr/etc")
         digest = "sha256:" + hashlib.sha256(manifest).hexdigest()
         return self.system.commit(scratch, f"--add-metadata-string=ostree.manifest-digest={digest}")

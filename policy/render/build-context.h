@@ -1,0 +1,19 @@
+/* The files from which buildah makes the image of a layered pool. */
+#pragma once
+
+#include "common/machine-config.h"
+#include "common/manifests.h"
+
+#define MCA_CONTAINERFILE "Containerfile"
+/* Its first line, by which an earlier context is known. */
+#define MCA_CONTAINERFILE_MARK "# Written by mcagent render, which replaces it.\n"
+
+/* The text of extend.sh. */
+extern const char mca_extend_script[];
+
+/* The names of all the files that a context can have, the Containerfile first. */
+extern const char *const mca_build_context_names[];
+
+/* Returns GBytes by name, for the sound @config of @pool; or NULL, with every problem in @findings. */
+GHashTable *mca_build_context_new(const McaManifests *manifests, const char *pool, const McaConfig *config,
+                                  McaFindings *findings);
