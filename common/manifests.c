@@ -138,14 +138,39 @@ shelve(McaManifests *manifests, json_t *object, const char *kind_name, const Mca
         json_array_append(manifests->objects[kind], object);
 }
 
+/* A MachineConfig that loses its labels is for every pool. Clusters add keys of their own, which pass. */
+static void
+check_metadata(json_t *object, const McaReading *reading)
+{
+    static const char *const known[] = {"name", "namespace", "labels", "annotations", NULL};
+    json_t *metadata = json_object_get(object, "metadata");
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (metadata, key, value) {
+        McaSpelling spelling = {key};
+        for (const char *const *each = known; *each != NULL; each++)
+            mca_spelling_offer(&spelling, *each);
+        if (spelling.meant != NULL && !g_str_equal(spelling.meant, key))
+            mca_reading_warn(reading, value, metadata, "unknown key metadata.%s is ignored; did you mean %s?",
+                             key, spelling.meant);
+    }
+}
+
 static void
 add_object(McaManifests *manifests, json_t *object, const char *kind, const McaReading *reading)
 {
     size_t i;
     json_t *item;
+    json_t *items = mca_json_get(object, "items");
 
-    if (g_str_has_suffix(kind, "List") && json_is_array(json_object_get(object, "items"))) {
-        json_array_foreach (json_object_get(object, "items"), i, item) {
+    if (g_str_has_suffix(kind, "List") && (items != NULL || g_str_equal(kind, "List"))) {
+        if (items == NULL)
+            mca_reading_warn(reading, object, NULL, "skipped; this List has no items");
+        else if (!json_is_array(items))
+            mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, items, object,
+                               "items is no list; start each object with \"- \"");
+        json_array_foreach (items, i, item) {
             const char *item_kind = mca_json_get_string(item, "kind");
             if (item_kind != NULL)
                 add_object(manifests, item, item_kind, reading);
@@ -158,6 +183,7 @@ add_object(McaManifests *manifests, json_t *object, const char *kind, const McaR
 
     g_autofree char *title = g_strjoin(" ", kind, mca_object_get_name(object), NULL);
     mca_places_name_object(manifests->places, object, title);
+    check_metadata(object, reading);
     shelve(manifests, object, kind, reading);
 }
 
@@ -283,6 +309,12 @@ mca_object_get_annotation(const json_t *object, const char *key)
 {
     json_t *value = json_object_get(mca_json_get(object, "metadata.annotations"), key);
     return json_string_length(value) > 0 ? value : NULL;
+}
+
+json_t *
+mca_object_read_status(json_t *object, const McaField *fields, const McaReading *reading)
+{
+    return mca_schema_filter(fields, 0, mca_json_get(object, "status"), "status", reading);
 }
 
 json_t *

@@ -38,5 +38,6 @@ json_t *mca_object_get_annotation(const json_t *object, const char *key);
 /* The spec of @object as mca_schema_filter() gives it, so never NULL. Also warns of keys beside spec, since
  * a misspelt one loses it all. @object may be NULL. */
 json_t *mca_object_read_spec(json_t *object, const McaField *fields, const McaReading *reading);
+json_t *mca_object_read_status(json_t *object, const McaField *fields, const McaReading *reading);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaManifests, mca_manifests_free)

@@ -177,6 +177,11 @@ filter_object(const Filter *filter, const McaField *fields, json_t *object)
         }
 
         g_string_append(g_string_append(filter->path, length > 0 ? "." : ""), key);
+        /* Only Ignition, which has versions, takes any case. */
+        if (filter->version == 0 && !g_str_equal(key, field->name))
+            mca_reading_warn(filter->reading, value, object,
+                             "%s is in the wrong case, and may be ignored; did you mean %s?",
+                             filter->path->str, field->name);
         json_t *member = filter_member(filter, field, value, object);
         if (member != NULL)
             json_object_set_new(result, field->name, member);

@@ -1,5 +1,6 @@
 #include "daemon/source/rendering.h"
 
+#include "common/collections.h"
 #include "daemon/source/discovery.h"
 #include "daemon/source/policy.h"
 #include "policy/render/build-context.h"
@@ -45,11 +46,14 @@ explain_layering(const McaConfig *config, const McaManifests *manifests, const M
 }
 
 static gboolean
-is_paused(const McaManifests *manifests, const char *name)
+is_paused(const McaManifests *manifests, const char *name, McaFindings *findings)
 {
     /* One host has no use for maxUnavailable, and a faulty paused counts as true. */
-    g_autoptr(McaFindings) findings = mca_findings_new();
-    g_autoptr(McaPool) pool = mca_pool_new(manifests, name, &(McaReading){manifests->places, findings});
+    g_autoptr(McaFindings) faults = mca_findings_new();
+    g_autoptr(McaPool) pool = mca_pool_new(manifests, name, &(McaReading){manifests->places, faults});
+
+    MCA_FOREACH (const GError, fault, faults->problems)
+        mca_findings_warn(findings, "%s", fault->message);
     return pool->paused;
 }
 
@@ -76,6 +80,7 @@ mca_rendering_fill(McaRequest *request, const McaSource *source, const McaManife
         add_layering(request, config, manifests, &options);
 
     /* In a cluster, a pause stops the granting of slots, and a node that has one carries on. */
-    request->pool_paused = !mca_source_is_cluster(source) && is_paused(manifests, settings->pool);
+    request->pool_paused =
+        !mca_source_is_cluster(source) && is_paused(manifests, settings->pool, request->findings);
     mca_request_read_policy(request, manifests);
 }

@@ -4,6 +4,22 @@
 
 #define STREAMS "status.availableStreams"
 
+/* These serve to find misspelt keys. Each value is checked where it is used. */
+static const McaField spec_fields[] = {{"defaultStream", MCA_FIELD_ANY}, {NULL}};
+
+static const McaField status_fields[] = {
+    {"defaultStream", MCA_FIELD_ANY},
+    {"availableStreams", MCA_FIELD_ANY},
+    {NULL},
+};
+
+static const McaField stream_fields[] = {
+    {"name", MCA_FIELD_ANY},
+    {"osImage", MCA_FIELD_ANY},
+    {"osExtensionsImage", MCA_FIELD_ANY},
+    {NULL},
+};
+
 /* To ignore one with another name would change the OS. */
 static json_t *
 find_object(const McaManifests *manifests, const McaReading *reading)
@@ -67,9 +83,12 @@ static void
 add_listed(McaCatalog *catalog, json_t *stream, size_t index, const McaReading *reading)
 {
     const char *name = mca_json_get_string(stream, "name");
+    g_autofree char *path = g_strdup_printf(STREAMS "[%zu]", index);
+
+    json_decref(mca_schema_filter(stream_fields, 0, stream, path, reading));
     if (name == NULL || mca_json_get_string(stream, "osImage") == NULL) {
         mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, stream, catalog->object,
-                           STREAMS "[%zu] lacks name or osImage; give both, as strings", index);
+                           "%s lacks name or osImage; give both, as strings", path);
         return;
     }
 
@@ -125,6 +144,8 @@ mca_catalog_new(const McaManifests *manifests, const McaReading *reading)
     size_t i;
     json_t *item;
 
+    json_decref(mca_object_read_spec(catalog->object, spec_fields, reading));
+    json_decref(mca_object_read_status(catalog->object, status_fields, reading));
     if (listed != NULL && !json_is_array(listed))
         mca_reading_refuse(reading, MCA_ERROR_STREAM_UNAVAILABLE, listed, catalog->object,
                            STREAMS " is no list; start each stream with \"- \"");

@@ -1,5 +1,11 @@
 #include "policy/render/gates.h"
 
+static const McaField spec_fields[] = {
+    {"featureSet", MCA_FIELD_STRING},
+    {"customNoUpgrade", MCA_FIELD_OBJECT},
+    {NULL},
+};
+
 static const McaField gate_fields[] = {{"name", MCA_FIELD_STRING}, {NULL}};
 
 static const McaField entry_fields[] = {
@@ -67,8 +73,8 @@ json_t *
 mca_gates_read(const McaGeneration *generation, json_t *object)
 {
     const McaReading *reading = generation->reading;
-    g_autoptr(json_t) status =
-        mca_schema_filter(status_fields, 0, mca_json_get(object, "status"), "status", reading);
+    json_decref(mca_object_read_spec(object, spec_fields, reading));
+    g_autoptr(json_t) status = mca_object_read_status(object, status_fields, reading);
     json_t *entry =
         choose_entry(json_object_get(status, "featureGates"), generation->release_version, object, reading);
     json_t *gates = json_object();

@@ -40,7 +40,7 @@ mca_generation_add_argument(McaGeneration *generation, const char *argument, con
 }
 
 json_t *
-mca_generation_select(const McaGeneration *generation, McaObjectKind kind)
+mca_generation_select(const McaGeneration *generation, McaObjectKind kind, const McaField *fields)
 {
     const McaReading *reading = generation->reading;
     g_autoptr(GPtrArray) objects = mca_manifests_list(generation->manifests, kind, reading);
@@ -48,7 +48,11 @@ mca_generation_select(const McaGeneration *generation, McaObjectKind kind)
 
     MCA_FOREACH (json_t, object, objects) {
         g_autoptr(json_t) selector = mca_selector_read(object, POOL_SELECTOR, reading);
-        if (!mca_selector_matches(selector, generation->pool->labels)) {
+        if (json_object_size(selector) == 0) {
+            json_decref(mca_object_read_spec(object, fields, reading));
+            mca_reading_warn(reading, object, NULL,
+                             "left out: " POOL_SELECTOR " is missing or empty, which selects no pool");
+        } else if (!mca_selector_matches(selector, generation->pool->labels)) {
             mca_reading_warn(reading, object, NULL,
                              "left out: " POOL_SELECTOR " does not match the labels of pool %s",
                              generation->pool->name);

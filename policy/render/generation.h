@@ -31,5 +31,5 @@ void mca_generation_add_file(McaGeneration *generation, const char *path, const 
 void mca_generation_add_argument(McaGeneration *generation, const char *argument, const json_t *origin);
 
 /* The one object of @kind whose spec.machineConfigPoolSelector matches the pool, or NULL. Refuses a second,
- * and warns of those that are for other pools. */
-json_t *mca_generation_select(const McaGeneration *generation, McaObjectKind kind);
+ * and warns of those that are for other pools. @fields are those of its spec. */
+json_t *mca_generation_select(const McaGeneration *generation, McaObjectKind kind, const McaField *fields);

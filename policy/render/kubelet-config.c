@@ -173,6 +173,12 @@ settle_cgroups(const Layer *layer, json_t *settings)
                            reserved, system);
 }
 
+json_t *
+mca_kubelet_config_select(const McaGeneration *generation)
+{
+    return mca_generation_select(generation, MCA_OBJECT_KUBELET_CONFIG, spec_fields);
+}
+
 void
 mca_kubelet_config_apply(McaGeneration *generation, json_t *settings, json_t *object)
 {

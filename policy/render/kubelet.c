@@ -121,6 +121,10 @@ make_base(const McaGeneration *generation, json_t *origins)
                                         : make_defaults(generation, controller);
 
     if (dns != NULL && mca_json_get(settings, "clusterDNS") == NULL) {
+        if (!g_hostname_is_ip_address(dns))
+            mca_reading_refuse(generation->reading, MCA_ERROR_INVALID_CONFIG,
+                               mca_json_get(controller, "spec.clusterDNSIP"), controller,
+                               "spec.clusterDNSIP is no IP address; write one such as 10.96.0.10");
         json_object_set_new(settings, "clusterDNS", json_pack("[s]", dns));
         json_array_append(origins, controller);
     }
@@ -161,8 +165,13 @@ apply_node(McaGeneration *generation, json_t *settings, json_t *object)
 static void
 apply_api_server(const McaGeneration *generation, json_t *settings, json_t *object)
 {
-    json_decref(mca_object_read_spec(object, api_server_fields, generation->reading));
-    mca_tls_profile_apply(settings, object, generation->reading);
+    g_autoptr(json_t) spec = mca_object_read_spec(object, api_server_fields, generation->reading);
+    gboolean has_own = json_object_get(settings, "tlsMinVersion") != NULL ||
+                       json_object_get(settings, "tlsCipherSuites") != NULL;
+
+    /* The default profile must not weaken what the supplied file asks for. */
+    if (json_object_get(spec, "tlsSecurityProfile") != NULL || !has_own)
+        mca_tls_profile_apply(settings, object, generation->reading);
 }
 
 /* Sorted, so that the order of keys in the manifests plays no part. */
@@ -179,7 +188,7 @@ void
 mca_kubelet_generate(McaGeneration *generation)
 {
     const McaManifests *manifests = generation->manifests;
-    json_t *own = mca_generation_select(generation, MCA_OBJECT_KUBELET_CONFIG);
+    json_t *own = mca_kubelet_config_select(generation);
     json_t *gates = mca_manifests_get_cluster(manifests, MCA_OBJECT_FEATURE_GATE, generation->reading);
     json_t *node = mca_manifests_get_cluster(manifests, MCA_OBJECT_NODE_CONFIG, generation->reading);
     json_t *api_server = mca_manifests_get_cluster(manifests, MCA_OBJECT_API_SERVER, generation->reading);

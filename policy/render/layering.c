@@ -24,20 +24,52 @@ static const McaField spec_fields[] = {
     {NULL},
 };
 
+static const McaField status_fields[] = {
+    {"conditions", MCA_FIELD_ANY},
+    {"observedGeneration", MCA_FIELD_ANY},
+    {"currentImagePullSpec", MCA_FIELD_ANY},
+    {"machineOSBuild", MCA_FIELD_ANY},
+    {NULL},
+};
+
 json_t *
 mca_layering_read_spec(json_t *os_config, const McaReading *reading)
 {
     return mca_object_read_spec(os_config, spec_fields, reading);
 }
 
+static gboolean
+has_condition(const json_t *build, const char *type)
+{
+    size_t i;
+    json_t *condition;
+
+    json_array_foreach (mca_json_get(build, "status.conditions"), i, condition) {
+        json_t *status = json_object_get(condition, "status");
+        if (g_strcmp0(mca_json_get_string(condition, "type"), type) == 0)
+            return json_is_true(status) || g_strcmp0(json_string_value(status), "True") == 0;
+    }
+    return FALSE;
+}
+
+/* A host would wait for these in vain. */
 static void
 warn_of_builds(const McaManifests *manifests, const McaReading *reading)
 {
     size_t i;
     json_t *build;
 
-    json_array_foreach (manifests->objects[MCA_OBJECT_OS_BUILD], i, build)
-        mca_reading_warn(reading, build, NULL, "skipped; there is no MachineOSConfig");
+    json_array_foreach (manifests->objects[MCA_OBJECT_OS_BUILD], i, build) {
+        const char *owner = mca_json_get_string(build, "spec.machineOSConfig.name");
+        if (owner == NULL || mca_manifests_find(manifests, MCA_OBJECT_OS_CONFIG, owner) == NULL)
+            mca_reading_warn(reading, build, NULL,
+                             "skipped; there is no MachineOSConfig that its spec.machineOSConfig.name names");
+        else if (mca_json_get_string(build, "spec.machineConfig.name") == NULL)
+            mca_reading_warn(reading, build, NULL,
+                             "spec.machineConfig.name is missing; name the rendered config that it is for");
+        else if (has_condition(build, "Succeeded") && mca_json_get_string(build, BUILT) == NULL)
+            mca_reading_warn(reading, build, NULL, BUILT " is missing; name the image that was built");
+    }
 }
 
 json_t *
@@ -46,8 +78,7 @@ mca_layering_find(const McaManifests *manifests, const char *pool, const McaRead
     g_autoptr(GPtrArray) objects = mca_manifests_list(manifests, MCA_OBJECT_OS_CONFIG, reading);
     json_t *found = NULL;
 
-    if (objects->len == 0)
-        warn_of_builds(manifests, reading);
+    warn_of_builds(manifests, reading);
     MCA_FOREACH (json_t, object, objects) {
         g_autoptr(json_t) spec = mca_layering_read_spec(object, reading);
         const char *named = mca_json_get_string(spec, "machineConfigPool.name");
@@ -63,6 +94,7 @@ mca_layering_find(const McaManifests *manifests, const char *pool, const McaRead
             mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, object, NULL,
                                "it is for pool %s, and so is %s; keep one", pool, place);
         } else {
+            json_decref(mca_object_read_status(object, status_fields, reading));
             found = object;
         }
     }
@@ -100,20 +132,6 @@ mca_layering_make_override(json_t *os_config, const McaReading *reading)
     json_t *manifest = json_pack("{s:{s:s}, s:{s:O}}", "metadata", "name", "generated-pre-built-image",
                                  "spec", "osImageURL", image);
     return mca_places_inherit(reading->places, manifest, os_config);
-}
-
-static gboolean
-has_condition(const json_t *build, const char *type)
-{
-    size_t i;
-    json_t *condition;
-
-    json_array_foreach (mca_json_get(build, "status.conditions"), i, condition) {
-        json_t *status = json_object_get(condition, "status");
-        if (g_strcmp0(mca_json_get_string(condition, "type"), type) == 0)
-            return json_is_true(status) || g_strcmp0(json_string_value(status), "True") == 0;
-    }
-    return FALSE;
 }
 
 /* What the MachineOSBuilds say about one config. */

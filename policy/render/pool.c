@@ -2,6 +2,7 @@
 
 #include "common/collections.h"
 #include "common/machine-config.h"
+#include "common/spelling.h"
 
 #include <string.h>
 
@@ -12,13 +13,15 @@
 
 static const char *const built_in[] = {"arbiter", "master", "worker", NULL};
 
+static const McaField stream_fields[] = {{"name", MCA_FIELD_ANY}, {NULL}};
+
 /* Each is checked where it is used. */
 static const McaField spec_fields[] = {
     {"machineConfigSelector", MCA_FIELD_ANY},
     {"nodeSelector", MCA_FIELD_ANY},
     {"paused", MCA_FIELD_ANY},
     {"maxUnavailable", MCA_FIELD_ANY},
-    {"osImageStream", MCA_FIELD_ANY},
+    {"osImageStream", MCA_FIELD_OBJECT, stream_fields},
     {"pinnedImageSets", MCA_FIELD_ANY},
     {"configuration", MCA_FIELD_ANY},
     {NULL},
@@ -34,6 +37,12 @@ json_t *
 mca_pool_find(const McaManifests *manifests, const char *name)
 {
     return mca_manifests_find(manifests, MCA_OBJECT_POOL, name);
+}
+
+json_t *
+mca_pool_read_spec(const McaManifests *manifests, const char *name, const McaReading *reading)
+{
+    return mca_object_read_spec(mca_pool_find(manifests, name), spec_fields, reading);
 }
 
 static void
@@ -127,21 +136,53 @@ compare_merge_order(gconstpointer a, gconstpointer b)
     return order != 0 ? order : g_strcmp0(mca_object_get_name(first), mca_object_get_name(second));
 }
 
+static gboolean
+resembles(const char *typed, const char *known)
+{
+    McaSpelling spelling = {typed};
+    mca_spelling_offer(&spelling, known);
+    return spelling.meant != NULL && !g_str_equal(typed, known);
+}
+
+/* With no role, a config is for every pool that has no object. */
+static void
+check_role_label(json_t *labels, const McaReading *reading)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (labels, key, value)
+        if (resembles(key, ROLE_LABEL))
+            mca_reading_warn(reading, value, labels,
+                             "the label %s gives no role; did you mean " ROLE_LABEL "?", key);
+}
+
+static void
+check_pool_names(const McaManifests *manifests, const char *pool, const McaReading *reading)
+{
+    g_autoptr(GPtrArray) pools = mca_manifests_list(manifests, MCA_OBJECT_POOL, reading);
+
+    MCA_FOREACH (const json_t, other, pools)
+        if (mca_pool_find(manifests, pool) == NULL && resembles(mca_object_get_name(other), pool))
+            mca_reading_warn(reading, other, NULL, "left out: it is another pool; did you mean %s?", pool);
+}
+
 GPtrArray *
 mca_pool_select(const McaManifests *manifests, const char *pool, const McaReading *reading)
 {
     g_autoptr(GPtrArray) configs = mca_manifests_list(manifests, MCA_OBJECT_MACHINE_CONFIG, reading);
-    g_ptr_array_unref(mca_manifests_list(manifests, MCA_OBJECT_POOL, reading));
+    check_pool_names(manifests, pool, reading);
 
     json_t *object = mca_pool_find(manifests, pool);
     g_autoptr(json_t) selector = mca_selector_read(object, "spec.machineConfigSelector", reading);
     GPtrArray *selected = g_ptr_array_new();
 
-    json_decref(mca_object_read_spec(object, spec_fields, reading));
+    json_decref(mca_pool_read_spec(manifests, pool, reading));
     MCA_FOREACH (json_t, config, configs) {
         json_t *labels = mca_json_get(config, "metadata.labels");
         const char *name = mca_object_get_name(config);
 
+        check_role_label(labels, reading);
         if (labels != NULL && (!json_is_object(labels) ||
                                (json_object_get(labels, ROLE_LABEL) != NULL && get_role(config) == NULL)))
             mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, labels, config,

@@ -26,6 +26,8 @@ gboolean mca_pool_is_built_in(const char *name);
 
 /* The MachineConfigPool called @name, or NULL. */
 json_t *mca_pool_find(const McaManifests *manifests, const char *name);
+/* Its spec, as mca_object_read_spec() gives it. */
+json_t *mca_pool_read_spec(const McaManifests *manifests, const char *name, const McaReading *reading);
 
 /* The manifests that @pool merges, in merge order. Warns of those that it leaves out. */
 GPtrArray *mca_pool_select(const McaManifests *manifests, const char *pool, const McaReading *reading);

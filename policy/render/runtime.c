@@ -77,7 +77,7 @@ mca_runtime_generate(McaGeneration *generation)
 {
     static const char *const levels[] = {"fatal", "panic", "error", "warn", "info", "debug", "trace", NULL};
     static const char *const runtimes[] = {"crun", "runc", NULL};
-    json_t *object = mca_generation_select(generation, MCA_OBJECT_RUNTIME_CONFIG);
+    json_t *object = mca_generation_select(generation, MCA_OBJECT_RUNTIME_CONFIG, spec_fields);
     g_autoptr(json_t) spec = mca_object_read_spec(object, spec_fields, generation->reading);
     const Runtime runtime = {generation, object, json_object_get(spec, "containerRuntimeConfig")};
 

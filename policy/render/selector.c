@@ -21,25 +21,45 @@ is_complete(const json_t *expression)
     return mca_json_get_string(expression, "key") != NULL && verb != NULL && g_strv_contains(verbs, verb);
 }
 
+/* Kubernetes refuses these. NotIn with no values would select everything. */
+static void
+check_expression(const json_t *expression, const char *path, const McaReading *reading)
+{
+    const char *verb = mca_json_get_string(expression, "operator");
+    gboolean has_values = json_object_get(expression, "values") != NULL;
+
+    if (!is_complete(expression))
+        mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, expression, NULL,
+                           "an expression of %s is incomplete; give it a key, and the operator In, NotIn, "
+                           "Exists or DoesNotExist",
+                           path);
+    else if (has_values != g_str_has_suffix(verb, "In"))
+        mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, expression, NULL,
+                           "an expression of %s has the operator %s, which %s", path, verb,
+                           has_values ? "takes no values; remove them" : "needs values; list them");
+}
+
 json_t *
 mca_selector_read(const json_t *object, const char *path, const McaReading *reading)
 {
     json_t *given = mca_json_get(object, path);
     json_t *selector = mca_schema_filter(selector_fields, 0, given, path, reading);
+    const char *key;
     size_t i;
-    json_t *expression;
+    json_t *value;
 
     if (given != NULL && !json_is_object(given))
         mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, given, object,
                            "%s is %s; write matchLabels or matchExpressions below it", path,
                            mca_json_describe_type(json_typeof(given)));
-    json_array_foreach (json_object_get(selector, "matchExpressions"), i, expression)
-        if (!is_complete(expression))
-            mca_reading_refuse(
-                reading, MCA_ERROR_INVALID_MANIFEST, expression, NULL,
-                "an expression of %s is incomplete; give it a key, and the operator In, NotIn, "
-                "Exists or DoesNotExist",
-                path);
+    json_array_foreach (json_object_get(selector, "matchExpressions"), i, value)
+        check_expression(value, path, reading);
+    json_object_foreach (json_object_get(selector, "matchLabels"), key, value)
+        if (!json_is_string(value) && !json_is_null(value))
+            mca_reading_warn(
+                reading, value, given,
+                "%s.matchLabels: %s is %s, which matches no label of a cluster; put it in quotes", path, key,
+                mca_json_describe_type(json_typeof(value)));
     return selector;
 }
 

@@ -10,20 +10,22 @@
 #define OVERRIDDEN_ANNOTATION MCA_API_GROUP "/os-image-url-overridden"
 
 static json_t *
-find_own_name(const McaManifests *manifests, const char *pool)
+find_own_name(const McaManifests *manifests, const char *pool, const McaReading *reading)
 {
-    json_t *name = mca_json_get(mca_pool_find(manifests, pool), POOL_STREAM);
+    g_autoptr(json_t) spec = mca_pool_read_spec(manifests, pool, reading);
+    json_t *name = mca_json_get(spec, "osImageStream.name"); /* the manifests hold it too */
     return g_strcmp0(json_string_value(name), "") != 0 ? name : NULL;
 }
 
 /* The value that names the stream, so that a message can point at it; or NULL. */
 static json_t *
-find_name(const McaManifests *manifests, const McaCatalog *catalog, const char *pool)
+find_name(const McaManifests *manifests, const McaCatalog *catalog, const char *pool,
+          const McaReading *reading)
 {
-    json_t *name = find_own_name(manifests, pool);
+    json_t *name = find_own_name(manifests, pool, reading);
 
     if (name == NULL && !mca_pool_is_built_in(pool))
-        name = find_own_name(manifests, "worker");
+        name = find_own_name(manifests, "worker", reading);
     return name != NULL ? name : catalog->default_name;
 }
 
@@ -175,7 +177,7 @@ McaOsChoice *
 mca_streams_choose(const McaManifests *manifests, const McaCatalog *catalog, const char *pool,
                    GPtrArray *configs, const McaReading *reading)
 {
-    json_t *named = find_name(manifests, catalog, pool);
+    json_t *named = find_name(manifests, catalog, pool, reading);
     gboolean in_use = named != NULL || catalog->object != NULL || json_array_size(catalog->streams) > 0;
     json_t *stream = in_use ? find_stream(catalog, named, reading) : NULL;
     json_t *base = in_use ? NULL : find_base_images(catalog, reading);
@@ -187,7 +189,7 @@ mca_streams_choose(const McaManifests *manifests, const McaCatalog *catalog, con
     json_t *extensions = usual_extensions;
     const McaConfig *pin = override(&image, configs, IMAGE_FIELD, reading);
 
-    if (pin != NULL && stream != NULL && named == find_own_name(manifests, pool))
+    if (pin != NULL && stream != NULL && named == find_own_name(manifests, pool, reading))
         mca_reading_refuse(reading, MCA_ERROR_INVALID_CONFIG, image, NULL,
                            "spec.osImageURL overrides stream %s, which pool %s chose; remove it, or the "
                            "pool's spec.osImageStream",

@@ -98,19 +98,33 @@ apply_custom(json_t *settings, const json_t *profile, const McaReading *reading)
     json_object_set_new(settings, "tlsCipherSuites", suites);
 }
 
+static void
+warn_of_other_members(const json_t *given, Profile chosen, const McaReading *reading)
+{
+    for (Profile each = MODERN; each <= CUSTOM; each++) {
+        g_autofree char *key = g_ascii_strdown(profile_names[each], -1);
+        json_t *member = mca_json_get(given, key);
+        if (member != NULL && each != chosen)
+            mca_reading_warn(reading, member, given,
+                             PROFILE ".%s is ignored, since the type is %s; write type: %s, or remove it",
+                             key, profile_names[chosen], profile_names[each]);
+    }
+}
+
 void
 mca_tls_profile_apply(json_t *settings, const json_t *object, const McaReading *reading)
 {
     g_autoptr(json_t) profile =
         mca_schema_filter(profile_fields, 0, mca_json_get(object, PROFILE), PROFILE, reading);
     int type = mca_schema_choose(profile, "type", PROFILE, profile_names, reading);
+    Profile chosen = type >= 0 ? (Profile)type : INTERMEDIATE;
 
-    if (type == CUSTOM) {
+    warn_of_other_members(mca_json_get(object, PROFILE), chosen, reading);
+    if (chosen == CUSTOM) {
         apply_custom(settings, profile, reading);
         return;
     }
 
-    Profile chosen = type >= 0 ? (Profile)type : INTERMEDIATE;
     json_t *suites = json_array();
     for (gsize i = 0; i < G_N_ELEMENTS(ciphers); i++)
         if (ciphers[i].profile <= chosen)

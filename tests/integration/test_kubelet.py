@@ -136,6 +136,13 @@ def test_a_kubeletconfigs_tls_profile_beats_the_api_servers(agent):
     assert "DHE-RSA-AES128-SHA is left out" in result.stderr
 
 
+def test_an_api_server_with_no_profile_does_not_weaken_the_supplied_file(agent):
+    server = cluster_object("APIServer", audit={"profile": "Default"})
+    for own, version in ("tlsMinVersion: VersionTLS13", "VersionTLS13"), ("", "VersionTLS12"):
+        result = render(agent, server, supplying(f"kind: KubeletConfiguration\n{own}"))
+        assert kubelet_of(result)["tlsMinVersion"] == version
+
+
 @pytest.mark.parametrize("objects, words", [
     *(([kubelet_config({field: value})], f"kubeletConfig.{field}") for field, value in [
         ("featureGates", {"A": True}), ("cgroupDriver", "cgroupfs"), ("clusterDNS", ["10.0.0.1"]),

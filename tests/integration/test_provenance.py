@@ -109,3 +109,54 @@ def test_a_misspelt_field_gets_a_suggestion(agent):
     assert set(re.findall(r"yaml:\d+: .*did you mean (.*)\?", result.stderr)) == {
         "kernelArguments", "mode", "maxPods", "authentication.anonymous", "logLevel", "workerLatencyProfile",
         "paused"}
+
+
+STREAMS = ("status: {defaultStream: a, availableStreams: [{name: a, osImage: r.invalid/a}, "
+           "{name: b, osImage: r.invalid/b}]}")
+WORKERS = f"machineConfigSelector: {{matchLabels: {{{ROLE_LABEL}: worker}}}}"
+
+
+def flow(kind, rest, name="cluster", metadata=""):
+    return f"{{kind: {kind}, metadata: {{name: {name}, {metadata}}}, {rest}}}"
+
+
+def pool(spec, name="worker"):
+    return flow("MachineConfigPool", f"spec: {{{spec}}}", name)
+
+
+def expression(text):
+    return pool(f"machineConfigSelector: {{matchExpressions: [{{key: a, {text}}}]}}")
+
+
+@pytest.mark.parametrize("document, status, words", [
+    (pool(f"{WORKERS}, osImageStream: b"), 1, "spec.osImageStream is a string"),
+    (pool(f"{WORKERS}, osImageStream: {{nmae: b}}"), 0, "did you mean name?"),
+    (pool(f"{WORKERS}, Paused: true"), 0, "did you mean paused?"),
+    (pool(f"{WORKERS}, paused: 'false'"), 0, "spec.paused is a string"),
+    (pool("paused: true", "wroker"), 0, "did you mean worker?"),
+    (pool("machineConfigSelector: {matchLabels: {a: true}}"), 1, "put it in quotes"),
+    (expression("operator: NotIn"), 1, "needs values"),
+    (expression("operator: DoesNotExist, values: [b]"), 1, "takes no values"),
+    (flow("OSImageStream", f"spec: {{defaultStrem: b}}, {STREAMS}"), 0, "did you mean defaultStream?"),
+    (flow("OSImageStream", STREAMS.replace("defaultStream", "defaultSteam")), 1, "mean defaultStream?"),
+    (flow("OSImageStream", STREAMS.replace("/a", "/a, osExtensionImage: e")), 0, "mean osExtensionsImage?"),
+    (flow("KubeletConfig", "spec: {machineConfigPoolSelecter: {}}"), 0, "mean machineConfigPoolSelector?"),
+    (flow("ContainerRuntimeConfig", "sepc: {}"), 0, "did you mean spec?"),
+    (flow("FeatureGate", "staus: {}"), 1, "did you mean status?"),
+    (flow("APIServer", "spec: {tlsSecurityProfile: {modern: {}}}"), 0, "write type: Modern"),
+    (flow("MachineConfig", "spec: {}", metadata="lables: {}"), 0, "did you mean labels?"),
+    (flow("MachineConfig", "spec: {}", metadata=f"labels: {{{ROLE_LABEL}s: master}}"), 0, "gives no role"),
+    (flow("MachineOSConfig", "spec: {machineConfigPool: {name: worker}}, status: {currentImagePulSpec: a}"),
+     0, "did you mean currentImagePullSpec?"),
+    (flow("MachineOSBuild", "spec: {machineOSConfig: {name: other}}") + "\n---\n"
+     + flow("MachineOSConfig", "spec: {machineConfigPool: {name: worker}}"), 0, "no MachineOSConfig"),
+    (flow("ControllerConfig", "spec: {clusterDNSIP: dns}") + "\n---\n" + flow("Node", "spec: {}"),
+     1, "no IP address"),
+    ("{kind: List, items: {kind: MachineConfig}}", 1, "items is no list"),
+    ("{kind: List, itmes: []}", 0, "has no items"),
+])
+def test_no_slip_that_changes_the_outcome_passes_in_silence(agent, manifests, document, status, words):
+    write_manifests(manifests / "a.yaml", machine_config("50-motd"))
+    write_files(manifests, {"b.yaml": document})
+    result = agent.run("render", "--os-backend", "none", "--from", manifests, expect=status)
+    assert re.search(rf"b\.yaml:1: .*{re.escape(words)}", result.stderr), result.stderr
