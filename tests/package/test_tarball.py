@@ -15,6 +15,7 @@ def compiler_warnings(log):
 @pytest.mark.parametrize("suite", RELEASES)
 def test_distcheck_passes_under_clang_with_no_warning(builder, suite):
     log = builder(suite, *RELEASES[suite]).run(f"""{CONFIGURE}
+        ../build-aux/install-packages tzdata
         make -s -j$(nproc) distcheck DISTCHECK_CONFIGURE_FLAGS='CC=clang CFLAGS=-O2'""")
     assert compiler_warnings(log) == []
     assert "PASS: tests/unit/test-plan" in log and "ready for distribution" in log
@@ -22,10 +23,10 @@ def test_distcheck_passes_under_clang_with_no_warning(builder, suite):
 
 def test_the_rpm_builds_under_gcc_with_no_warning_and_installs(builder):
     container = builder("trixie", *RELEASES["trixie"])
-    # Debian's packages satisfy no RPM's dependencies.
+    # Debian's packages satisfy no RPM's dependencies, and its rpmbuild finds no debug information.
     log = container.run(f"""{CONFIGURE}
         make -s dist
-        ../build-aux/make-package rpm mcagent-*.tar.xz /exchange/rpm --nodeps""")
+        ../build-aux/make-package rpm mcagent-*.tar.xz /exchange/rpm --nodeps --nodebuginfo""")
     assert " -O2 " in log and compiler_warnings(log) == []
 
     files = container.run("rpm -i --nodeps /exchange/rpm/*/mcagent-[0-9]*.rpm; rpm -ql mcagent").split()
