@@ -1,5 +1,5 @@
 # SSH keys for an account that exists; put your own key in. Changing keys costs no reboot.
-# Outside CoreOS, sshd also needs the file below, since it does not look for them in authorized_keys.d.
+# Outside CoreOS, sshd does not look for them in authorized_keys.d and needs the file below, which costs one.
 apiVersion: machineconfiguration.openshift.io/v1
 kind: MachineConfig
 metadata:

@@ -73,7 +73,7 @@ def test_a_new_user_can_follow_the_readme_and_the_page_for_a_single_host(machine
     trial = trial.replace("build/", "").replace("examples/", "/usr/share/doc/mcagent/examples/")
     page = (CHECKOUT / "docs/single-host.md").read_text()
     look, give, check, take_back = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
-    print(machine.boot(f"""{PRELUDE}
+    machine.boot(f"""{PRELUDE}
 {INSTALL}
 man 8 mcagent | grep -e --kubeconfig
 man 5 mcagent.conf | grep reboot-windows
@@ -82,7 +82,7 @@ test -s host/etc/chrony.conf
 {look}{give}
 settled 'test -e /etc/sysctl.d/50-map-count.conf'
 {check}{take_back}
-settled 'test ! -e /etc/sysctl.d/50-map-count.conf'"""))
+settled 'test ! -e /etc/sysctl.d/50-map-count.conf'""")
 
 
 def test_an_upgrade_and_a_removal_leave_the_workloads_running_and_able_to_start(machine):
