@@ -93,15 +93,18 @@ libmca_a_SOURCES = \
 	daemon/cli/table.c daemon/cli/table.h \
 	daemon/drift.c daemon/drift.h \
 	daemon/engine/actions.c \
+	daemon/engine/chronicle.c \
 	daemon/engine/commit.c \
 	daemon/engine/engine.c daemon/engine/engine.h \
 	daemon/engine/gate.c \
+	daemon/engine/history.c daemon/engine/history.h \
 	daemon/engine/keeping.c \
 	daemon/engine/pass.h \
 	daemon/engine/planning.c daemon/engine/planning.h \
 	daemon/engine/prepare.c \
 	daemon/engine/preview.c \
 	daemon/engine/reboot.c \
+	daemon/engine/record.c daemon/engine/record.h \
 	daemon/engine/revert.c \
 	daemon/engine/rollback.c \
 	daemon/engine/state-file.c \
@@ -166,6 +169,7 @@ libmca_a_SOURCES = \
 	daemon/metrics/exporter.c daemon/metrics/exporter.h \
 	daemon/metrics/kubelet-probe.c daemon/metrics/kubelet-probe.h \
 	daemon/metrics/listener.c daemon/metrics/listener.h \
+	daemon/narrator.c daemon/narrator.h \
 	daemon/os/boot-order.c daemon/os/boot-order.h \
 	daemon/os/commit-tree.c daemon/os/commit-tree.h \
 	daemon/os/compose.c daemon/os/compose.h \
@@ -411,6 +415,8 @@ nodist_systemdsystemunit_DATA = \
 dist_systemdsystemunit_DATA = units/mcagent-deadline.timer
 presetdir = $(systemdsystemunitdir)-preset
 dist_preset_DATA = units/80-mcagent.preset
+catalogdir = $(prefix)/lib/systemd/catalog
+dist_catalog_DATA = units/mcagent.catalog
 defaultsdir = $(prefix)/lib/mcagent
 dist_defaults_DATA = units/mcagent.conf units/grub-fallback.cfg
 

@@ -4,8 +4,7 @@
 #include "daemon/kube/config-node.h"
 #include "daemon/kube/events.h"
 #include "daemon/metrics/exporter.h"
-
-#include <systemd/sd-daemon.h>
+#include "daemon/narrator.h"
 
 #define UNCORDON_PATIENCE_S 600
 #define FLUSH_TIMEOUT_MS 1000
@@ -24,44 +23,12 @@ struct McaAnnouncer {
     char *reason;
     McaStanding standing;
     McaStory story;
+    McaNarrator narrator;
     McaConfigNodeReport report; /* its standing is NULL while the state is only what the disk had */
     GPtrArray *pinned_sets;
     GPtrArray *storage_differences;
     guint uncordon_timer;
 };
-
-static char *
-summarize(const McaState *state)
-{
-    g_autofree char *reason = mca_state_get_reason(state);
-    const char *name = mca_state_get_name(state);
-
-    if (reason != NULL)
-        return g_strdup_printf("%s: %s", name, reason);
-    if (state->waiting_for != NULL)
-        return g_strdup_printf("%s on %s: waiting for %s", name, state->desired.config, state->waiting_for);
-    if (state->phase != MCA_PHASE_IDLE)
-        return g_strdup_printf("%s on %s: %s", name, state->desired.config, mca_phase_names[state->phase]);
-    return g_strdup_printf(
-        "%s: %s", name, state->current.config != NULL ? state->current.config : "no config has been applied");
-}
-
-static void
-log_news(const McaState *before, const McaState *state)
-{
-    g_autofree char *old_summary = before != NULL ? summarize(before) : NULL;
-    g_autofree char *summary = summarize(state);
-
-    MCA_FOREACH (const char, warning, state->findings->warnings)
-        if (before == NULL ||
-            !g_ptr_array_find_with_equal_func(before->findings->warnings, warning, g_str_equal, NULL))
-            g_warning("%s", warning);
-    if (g_strcmp0(old_summary, summary) == 0)
-        return;
-    g_log(G_LOG_DOMAIN, mca_findings_ok(state->findings) ? G_LOG_LEVEL_MESSAGE : G_LOG_LEVEL_WARNING, "%s",
-          summary);
-    sd_notifyf(0, "STATUS=%s", summary);
-}
 
 static void
 annotate(McaCluster *cluster, const McaState *state, gboolean may_reboot)
@@ -237,6 +204,7 @@ mca_announcer_new(const McaSource *source, McaCluster *cluster, gboolean once)
     McaState *stored = mca_state_load(source->host->disk, NULL);
     if (stored == NULL)
         return announcer;
+    mca_narrator_begin(&announcer->narrator, stored);
     take_state(announcer, stored);
     if (announcer->exporter != NULL)
         mca_exporter_note(announcer->exporter, stored, &announcer->standing, FALSE);
@@ -256,6 +224,7 @@ mca_announcer_free(McaAnnouncer *announcer)
     g_clear_pointer(&announcer->pinned_sets, g_ptr_array_unref);
     g_clear_pointer(&announcer->storage_differences, g_ptr_array_unref);
     mca_story_clear(&announcer->story);
+    mca_narrator_clear(&announcer->narrator);
     g_free(announcer->reason);
     g_free(announcer);
 }
@@ -270,7 +239,7 @@ mca_announcer_tell(McaAnnouncer *announcer, const McaState *before, const McaSta
     if (state->storage_differences != NULL && g_str_equal(mca_state_get_name(state), "Done"))
         mca_announcer_set_storage_differences(announcer, state->storage_differences);
     if (!announcer->once)
-        log_news(before, state);
+        mca_narrator_tell(&announcer->narrator, before, state);
     /* What is said beside another daemon would go out when that has gone, and be untrue by then. */
     gboolean speaks =
         announcer->cluster != NULL && !mca_findings_have(state->findings, MCA_ERROR_OTHER_DAEMON);
@@ -288,7 +257,7 @@ mca_announcer_tell(McaAnnouncer *announcer, const McaState *before, const McaSta
     /* The Event that says the same may never arrive. */
     if (announcer->standing.rebooting && !was_rebooting && !announcer->once) {
         g_autofree char *why = mca_standing_explain_reboot(&announcer->standing);
-        g_message("%s", why);
+        mca_narrator_tell_reboot(copy, why);
     }
     if (announcer->exporter != NULL)
         mca_exporter_note(announcer->exporter, copy, &announcer->standing, last);

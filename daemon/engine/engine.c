@@ -98,9 +98,11 @@ static gboolean
 store(McaPass *pass, McaPhase phase, GError **error)
 {
     McaPhase before = pass->state->phase;
+    gint64 outages_ms = pass->state->totals.all_outages_ms;
 
     pass->state->phase = phase;
     time_outage(pass);
+    mca_pass_chronicle(pass, before, pass->state->totals.all_outages_ms - outages_ms);
     g_autoptr(GBytes) bytes = mca_state_serialize(pass->state);
     if (g_bytes_equal(bytes, pass->saved))
         return TRUE;
@@ -112,6 +114,7 @@ store(McaPass *pass, McaPhase phase, GError **error)
     g_bytes_unref(pass->saved);
     pass->saved = g_steal_pointer(&bytes);
     announce(pass);
+    mca_pass_update_history(pass);
     return TRUE;
 }
 

@@ -23,6 +23,7 @@ typedef struct {
     McaProgress outer_progress; /* the caller's, while the pass has put its own in the back end */
     gint64 next_report_us;      /* of a pull's progress */
     int lock;
+    gboolean history_is_current;
     gboolean borrowed_os; /* the host has its back end only for the update under way */
     McaOs *own_os;        /* then the one that the settings chose, or NULL */
 } McaPass;
@@ -115,6 +116,11 @@ gboolean mca_pass_arm_fallback(McaPass *pass, gboolean armed, GError **error);
  * no request from reporting a config that one has replaced since. */
 gboolean mca_pass_check_alone(McaPass *pass);
 void mca_pass_forget_if_overtaken(McaPass *pass);
+
+/* The history, in chronicle.c. The first is for a state that is about to be stored, whose phase was @before,
+ * and with which an outage of @outage_ms has ended. The second is for one that has been stored. */
+void mca_pass_chronicle(McaPass *pass, McaPhase before, gint64 outage_ms);
+void mca_pass_update_history(McaPass *pass);
 
 /* Whether the host has booted since the state's boot id was taken. */
 gboolean mca_pass_has_rebooted(const McaPass *pass);

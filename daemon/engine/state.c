@@ -91,6 +91,8 @@ mca_state_free(McaState *state)
     g_ptr_array_unref(state->actions);
     g_clear_pointer(&state->leaving, mca_milestone_free);
     g_clear_pointer(&state->previous, mca_milestone_free);
+    g_clear_pointer(&state->update, mca_record_free);
+    g_clear_pointer(&state->last_update, mca_record_free);
     g_strfreev(state->excused);
     g_free(state->waiting_for);
     g_free(state->pull.image);
@@ -252,6 +254,8 @@ mca_state_serialize(const McaState *state)
                         (int)state->chores));
     json_object_set_new(json, "actionTries", json_integer(state->action_tries));
     json_object_set_new(json, "totals", mca_totals_to_json(&state->totals));
+    json_object_set_new(json, "update", mca_record_to_json(state->update));
+    json_object_set_new(json, "lastUpdate", mca_record_to_json(state->last_update));
     for (gsize i = 0; i < G_N_ELEMENTS(strings); i++)
         json_object_set_new(json, strings[i].key,
                             encode_text(G_STRUCT_MEMBER(char *, state, strings[i].offset)));
@@ -382,6 +386,8 @@ mca_state_parse(GBytes *bytes, GError **error)
     state->action_tries = json_integer_value(json_object_get(json, "actionTries"));
     state->storage_differences = decode_differences(json_object_get(json, "irreconcilableChanges"));
     state->totals = mca_totals_from_json(json_object_get(json, "totals"));
+    state->update = mca_record_from_json(json_object_get(json, "update"));
+    state->last_update = mca_record_from_json(json_object_get(json, "lastUpdate"));
     state->wait = mca_wait_decode(json);
     state->reboots = json_integer_value(json_object_get(json, "reboots"));
     state->drain = json_is_true(json_object_get(json, "drain"));
