@@ -73,6 +73,7 @@ libmca_a_SOURCES = \
 	daemon/alarm.c daemon/alarm.h \
 	daemon/announce.c daemon/announce.h \
 	daemon/child.c daemon/child.h \
+	daemon/cli/against.c daemon/cli/against.h \
 	daemon/cli/aliases.c daemon/cli/aliases.h \
 	daemon/cli/check-handover.c \
 	daemon/cli/cli.c daemon/cli/cli.h \
@@ -80,16 +81,20 @@ libmca_a_SOURCES = \
 	daemon/cli/diff.c daemon/cli/diff.h \
 	daemon/cli/explain.c \
 	daemon/cli/first-boot.c \
+	daemon/cli/history.c \
 	daemon/cli/meter.c daemon/cli/meter.h \
 	daemon/cli/once-from.c daemon/cli/once-from.h \
 	daemon/cli/once.c \
+	daemon/cli/options.c daemon/cli/options.h \
 	daemon/cli/pool.c daemon/cli/pool.h \
 	daemon/cli/print.c daemon/cli/print.h \
 	daemon/cli/render.c \
 	daemon/cli/rollback.c \
-	daemon/cli/status.c \
+	daemon/cli/status-watch.c \
+	daemon/cli/status.c daemon/cli/status.h \
 	daemon/cli/steps.c \
 	daemon/cli/streams.c \
+	daemon/cli/style.c daemon/cli/style.h \
 	daemon/cli/table.c daemon/cli/table.h \
 	daemon/drift.c daemon/drift.h \
 	daemon/engine/actions.c \
@@ -104,7 +109,6 @@ libmca_a_SOURCES = \
 	daemon/engine/prepare.c \
 	daemon/engine/preview.c \
 	daemon/engine/reboot.c \
-	daemon/engine/record.c daemon/engine/record.h \
 	daemon/engine/revert.c \
 	daemon/engine/rollback.c \
 	daemon/engine/state-file.c \
@@ -112,6 +116,7 @@ libmca_a_SOURCES = \
 	daemon/engine/survival.c daemon/engine/survival.h \
 	daemon/engine/tags.c daemon/engine/tags.h \
 	daemon/engine/takeover.c \
+	daemon/engine/update-record.c daemon/engine/update-record.h \
 	daemon/engine/verify.c \
 	daemon/engine/waiting.c daemon/engine/waiting.h \
 	daemon/host/boot.c daemon/host/boot.h \
@@ -131,6 +136,7 @@ libmca_a_SOURCES = \
 	daemon/host/journal.c daemon/host/journal.h \
 	daemon/host/labels.c daemon/host/labels.h \
 	daemon/host/locate.c daemon/host/locate.h \
+	daemon/host/lock-list.c daemon/host/lock-list.h \
 	daemon/host/other-daemon.c daemon/host/other-daemon.h \
 	daemon/host/shadow.c daemon/host/shadow.h \
 	daemon/host/state-dir.c daemon/host/state-dir.h \
@@ -234,6 +240,8 @@ libmca_a_SOURCES = \
 	daemon/rollout/seat.c daemon/rollout/seat.h \
 	daemon/service.c daemon/service.h \
 	daemon/settings.c daemon/settings.h \
+	daemon/source/additions.c daemon/source/additions.h \
+	daemon/source/checkout.c daemon/source/checkout.h \
 	daemon/source/cluster-objects.c daemon/source/cluster-objects.h \
 	daemon/source/discovery.c daemon/source/discovery.h \
 	daemon/source/first-boot.c daemon/source/first-boot.h \
@@ -244,6 +252,7 @@ libmca_a_SOURCES = \
 	daemon/source/scan.c daemon/source/scan.h \
 	daemon/source/skew.c daemon/source/skew.h \
 	daemon/source/source.c daemon/source/source.h \
+	daemon/source/steady.c daemon/source/steady.h \
 	daemon/source/stream-offer.c daemon/source/stream-offer.h \
 	daemon/source/watch.c daemon/source/watch.h \
 	daemon/worker.c daemon/worker.h \
@@ -327,6 +336,7 @@ libmca_a_SOURCES = \
 	policy/rpm/supply.c policy/rpm/supply.h \
 	policy/rpm/table.c policy/rpm/table.h \
 	policy/rule-reader.c policy/rule-reader.h \
+	policy/stand-in.c policy/stand-in.h \
 	policy/unit-programs.c policy/unit-programs.h \
 	policy/unit-search.c policy/unit-search.h \
 	policy/windows.c policy/windows.h

@@ -57,14 +57,14 @@ log_state(const McaState *state, const char *id, const char *message)
 }
 
 static void
-log_update(const McaRecord *record)
+log_update(const McaUpdateRecord *record)
 {
     gboolean rolled_back = record->result == MCA_RESULT_ROLLED_BACK;
     g_autoptr(McaLogEntry) entry = mca_log_entry_new(record->result == MCA_RESULT_VERIFIED ? ID_VERIFIED
                                                      : rolled_back                         ? ID_ROLLED_BACK
                                                                                            : ID_ABANDONED);
     g_autofree char *outage = g_strdup_printf("%" G_GINT64_FORMAT, record->outage_ms);
-    g_autofree char *outcome = mca_record_describe(record);
+    g_autofree char *outcome = mca_update_record_describe(record);
     g_autofree char *message = g_strdup_printf(
         "Update to %s: %s", record->to.config != NULL ? record->to.config : "no config", outcome);
 
@@ -123,7 +123,7 @@ mca_narrator_tell(McaNarrator *narrator, const McaState *before, const McaState 
 {
     g_autofree char *old_summary = before != NULL ? summarize(before) : NULL;
     g_autofree char *summary = summarize(state);
-    const char *id = !mca_findings_ok(state->findings)                  ? ID_PROBLEM
+    const char *id = !mca_findings_ok(state->findings)                ? ID_PROBLEM
                      : g_str_equal(mca_state_get_name(state), "Done") ? ID_DONE
                                                                       : ID_WORKING;
 

@@ -19,8 +19,10 @@ typedef struct {
     gboolean diff;
     gboolean json;
     gboolean exit_code;
-    char *format; /* of render, or NULL */
-    char *output; /* where render writes, or NULL */
+    gboolean watch;
+    char *against; /* or NULL */
+    char *format;  /* of render, or NULL */
+    char *output;  /* where render writes, or NULL */
 } McaFlags;
 
 typedef struct {
@@ -31,7 +33,9 @@ typedef struct {
 
 int mca_command_service(const McaInvocation *invocation);
 int mca_command_once(const McaInvocation *invocation);
+int mca_command_against(const McaInvocation *invocation);
 int mca_command_status(const McaInvocation *invocation);
+int mca_command_history(const McaInvocation *invocation);
 int mca_command_streams(const McaInvocation *invocation);
 int mca_command_render(const McaInvocation *invocation);
 int mca_command_explain(const McaInvocation *invocation);

@@ -1,5 +1,5 @@
 /* mcagent --once, with and without --apply. */
-#include "daemon/cli/cli.h"
+#include "daemon/cli/against.h"
 #include "daemon/cli/meter.h"
 #include "daemon/cli/print.h"
 #include "daemon/engine/waiting.h"
@@ -19,18 +19,24 @@ show_plan(const McaInvocation *invocation, const McaRequest *request)
     options.pool_paused = request->pool_paused;
     if (mca_findings_ok(state->findings) && request->awaited == NULL)
         mca_waiting_decide(state, invocation->source.host, &options);
-    mca_print_state(state, MCA_VIEW_PLAN, invocation->flags.diff ? steps : NULL, invocation->flags.json);
+    mca_print_state(state, invocation->source.with != NULL ? MCA_VIEW_PREVIEW : MCA_VIEW_PLAN,
+                    invocation->flags.diff ? steps : NULL, invocation->flags.json);
     return state;
+}
+
+static int
+judge_plan(const McaFlags *flags, const McaState *state)
+{
+    if (!mca_findings_ok(state->findings))
+        return MCA_EXIT_FAILURE;
+    return flags->exit_code && state->changes->len > 0 ? MCA_EXIT_CHANGES : MCA_EXIT_SUCCESS;
 }
 
 static int
 dry_run(const McaInvocation *invocation, const McaRequest *request)
 {
     g_autoptr(McaState) state = show_plan(invocation, request);
-
-    if (!mca_findings_ok(state->findings))
-        return MCA_EXIT_FAILURE;
-    return invocation->flags.exit_code && state->changes->len > 0 ? MCA_EXIT_CHANGES : MCA_EXIT_SUCCESS;
+    return judge_plan(&invocation->flags, state);
 }
 
 static gboolean
@@ -107,4 +113,15 @@ mca_command_once(const McaInvocation *invocation)
 
     mca_meter_attach(&meter, invocation->source.host->os);
     return invocation->flags.apply ? apply(invocation, request) : dry_run(invocation, request);
+}
+
+int
+mca_command_against(const McaInvocation *invocation)
+{
+    const McaFlags *flags = &invocation->flags;
+    g_autoptr(McaSteps) steps = NULL;
+    g_autoptr(McaState) state = mca_against_preview(invocation, &steps);
+
+    mca_print_state(state, MCA_VIEW_PREVIEW, flags->diff ? steps : NULL, flags->json);
+    return judge_plan(flags, state);
 }

@@ -1,26 +1,33 @@
 #include "daemon/cli/print.h"
 
 #include "common/collections.h"
-#include "common/text.h"
 #include "daemon/cli/diff.h"
-#include "daemon/cli/meter.h"
 
-#include <stdio.h>
+#define LABEL_COLUMNS 9
+#define DIFF_INDENT "      "
 
-static void
-print_findings_to(FILE *stream, const McaFindings *findings)
+static const McaStyle verb_styles[] = {[MCA_VERB_ADD] = MCA_STYLE_GOOD,
+                                       [MCA_VERB_CHANGE] = MCA_STYLE_NOTABLE,
+                                       [MCA_VERB_REMOVE] = MCA_STYLE_BAD};
+
+void
+mca_print_findings_to(FILE *stream, const McaFindings *findings)
 {
     (void)fflush(stdout);
-    MCA_FOREACH (const char, warning, findings->warnings)
-        (void)fprintf(stream, "warning: %s\n", warning);
-    MCA_FOREACH (const GError, problem, findings->problems)
-        (void)fprintf(stream, "error: %s [%s]\n", problem->message, mca_error_name(problem));
+    MCA_FOREACH (const char, warning, findings->warnings) {
+        mca_style_write(stream, MCA_STYLE_NOTABLE, "warning:");
+        (void)fprintf(stream, " %s\n", warning);
+    }
+    MCA_FOREACH (const GError, problem, findings->problems) {
+        mca_style_write(stream, MCA_STYLE_BAD, "error:");
+        (void)fprintf(stream, " %s [%s]\n", problem->message, mca_error_name(problem));
+    }
 }
 
 void
 mca_print_findings(const McaFindings *findings)
 {
-    print_findings_to(stderr, findings);
+    mca_print_findings_to(stderr, findings);
 }
 
 /* From each McaChange to the diffs of its files. */
@@ -44,9 +51,16 @@ collect_diffs(const McaSteps *steps)
 static const char *
 get_state_name(const McaState *state, McaView view)
 {
-    return view <= MCA_VIEW_ROLLBACK && mca_findings_ok(state->findings) && state->changes->len > 0
+    return view <= MCA_VIEW_PREVIEW && mca_findings_ok(state->findings) && state->changes->len > 0
                ? "Pending"
                : mca_state_get_name(state);
+}
+
+void
+mca_print_json(const json_t *json)
+{
+    json_dumpf(json, stdout, JSON_INDENT(2));
+    putchar('\n');
 }
 
 static void
@@ -61,67 +75,100 @@ print_json(const McaState *state, McaView view, GHashTable *diffs)
             json_object_set_new(json_array_get(json_object_get(report, "changes"), i), "diff",
                                 json_string(diff));
     }
-    json_dumpf(report, stdout, JSON_INDENT(2));
-    putchar('\n');
+    mca_print_json(report);
 }
 
-G_GNUC_PRINTF(1, 2)
-static void
-print_line(const char *format, ...)
+void
+mca_print_field(const char *label, const char *value)
 {
-    va_list args;
-    va_start(args, format);
-    g_autofree char *text = g_strdup_vprintf(format, args);
-    va_end(args);
-
-    g_autofree char *safe = mca_text_printable(text);
-    puts(safe);
+    mca_style_line(stdout, MCA_STYLE_PLAIN, "", "%-*s%s", LABEL_COLUMNS, label, value);
 }
 
-static void
-print_identity(const char *label, const McaIdentity *identity)
+void
+mca_print_identity(const char *label, const McaIdentity *identity)
 {
-    print_line("%-9s%s", label, identity->config != NULL ? identity->config : "no config");
+    mca_print_field(label, identity->config != NULL ? identity->config : "no config");
     if (identity->stream != NULL)
-        print_line("%-9sstream %s", "", identity->stream);
+        mca_style_line(stdout, MCA_STYLE_PLAIN, "", "%*sstream %s", LABEL_COLUMNS, "", identity->stream);
     if (identity->image != NULL)
-        print_line("%-9simage %s", "", identity->image);
+        mca_style_line(stdout, MCA_STYLE_PLAIN, "", "%*simage %s", LABEL_COLUMNS, "", identity->image);
+}
+
+void
+mca_print_actions(const GPtrArray *actions)
+{
+    putchar('\n');
+    mca_style_line(stdout, MCA_STYLE_BOLD, "Disruption:", "%s", actions->len == 0 ? " none" : "");
+    MCA_FOREACH (const McaAction, action, actions) {
+        g_autofree char *lead = g_strconcat("  ", mca_action_names[action->type], NULL);
+        g_autofree char *service = g_strjoin(" ", "", action->service, NULL);
+        g_autofree char *rule = action->rule == NULL ? g_strdup("no rule; the default")
+                                                     : g_strconcat(action->by_default ? "default " : "",
+                                                                   "rule: ", action->rule, NULL);
+        gboolean outage = action->type == MCA_ACTION_DRAIN || action->type == MCA_ACTION_REBOOT;
+        mca_style_line(stdout, outage ? MCA_STYLE_BAD : MCA_STYLE_NOTABLE, lead, "%s, because of %s (%s)",
+                       service, action->cause, rule);
+    }
 }
 
 static void
-print_action(const McaAction *action)
+print_change(const McaChange *change)
 {
-    g_autofree char *what = g_strjoin(" ", mca_action_names[action->type], action->service, NULL);
+    static const char *const marks[] = {
+        [MCA_VERB_ADD] = "  +", [MCA_VERB_CHANGE] = "  ~", [MCA_VERB_REMOVE] = "  -"};
+    g_autofree char *detail =
+        change->detail != NULL ? g_strdup_printf(" (%s)", change->detail) : g_strdup("");
 
-    if (action->rule == NULL)
-        print_line("  %s, because of %s (no rule; the default)", what, action->cause);
-    else
-        print_line("  %s, because of %s (%srule: %s)", what, action->cause,
-                   action->by_default ? "default " : "", action->rule);
+    mca_style_line(stdout, verb_styles[change->verb], marks[change->verb], " %s %s%s",
+                   mca_kind_names[change->kind], change->name, detail);
+}
+
+void
+mca_print_changes(const GPtrArray *changes, guint count, guint limit)
+{
+    guint shown = MIN(changes->len, limit);
+
+    for (guint i = 0; i < shown; i++)
+        print_change(changes->pdata[i]);
+    if (count > shown)
+        printf("  and %u more\n", count - shown);
 }
 
 static void
-print_changes(const McaState *state, GHashTable *diffs)
+print_diff(const char *diff)
 {
-    static const char marks[] = {[MCA_VERB_ADD] = '+', [MCA_VERB_CHANGE] = '~', [MCA_VERB_REMOVE] = '-'};
+    g_auto(GStrv) lines = g_strsplit(diff, "\n", -1);
+
+    for (GStrv line = lines; *line != NULL && line[1] != NULL; line++) {
+        McaStyle style = **line == '+' ? MCA_STYLE_GOOD : **line == '-' ? MCA_STYLE_BAD : MCA_STYLE_PLAIN;
+        printf(DIFF_INDENT);
+        mca_style_write(stdout, style, *line);
+        putchar('\n');
+    }
+}
+
+static void
+print_plan(const McaState *state, McaView view, GHashTable *diffs)
+{
+    guint counts[G_N_ELEMENTS(verb_styles)] = {0};
 
     putchar('\n');
     MCA_FOREACH (const McaChange, change, state->changes) {
         const char *diff = g_hash_table_lookup(diffs, change);
-        gboolean detailed = change->detail != NULL;
-        print_line("  %c %s %s%s%s%s", marks[change->verb], mca_kind_names[change->kind], change->name,
-                   detailed ? " (" : "", detailed ? change->detail : "", detailed ? ")" : "");
+        counts[change->verb]++;
+        print_change(change);
         if (diff != NULL)
-            printf("%s", diff);
+            print_diff(diff);
     }
-
-    printf("\nDisruption:%s\n", state->actions->len == 0 ? " none" : "");
-    MCA_FOREACH (const McaAction, action, state->actions)
-        print_action(action);
+    mca_print_actions(state->actions);
+    putchar('\n');
+    if (view != MCA_VIEW_RESULT)
+        mca_style_line(stdout, MCA_STYLE_BOLD, "Plan:", " %u to add, %u to change, %u to remove.",
+                       counts[MCA_VERB_ADD], counts[MCA_VERB_CHANGE], counts[MCA_VERB_REMOVE]);
 }
 
-static const char *
-describe_phase(McaPhase phase)
+char *
+mca_print_describe_phase(const McaState *state)
 {
     static const char *const descriptions[] = {
         [MCA_PHASE_IDLE] = "no update is under way",
@@ -134,29 +181,35 @@ describe_phase(McaPhase phase)
         [MCA_PHASE_VERIFY] = "the update waits to be verified",
         [MCA_PHASE_REVERT] = "the update is being taken back",
     };
-    return descriptions[phase];
+
+    if (state->phase == MCA_PHASE_WAIT && state->waiting_for != NULL)
+        return g_strdup_printf("%s for %s", descriptions[state->phase], state->waiting_for);
+    return g_strdup(descriptions[state->phase]);
 }
 
-static void
-print_outcome(const McaState *state, McaView view)
+McaStyle
+mca_print_choose_style(const McaState *state)
 {
-    const char *name = get_state_name(state, view);
+    if (!mca_findings_ok(state->findings))
+        return MCA_STYLE_BAD;
+    return g_str_equal(mca_state_get_name(state), "Done") ? MCA_STYLE_GOOD : MCA_STYLE_NOTABLE;
+}
+
+static char *
+describe_outcome(const McaState *state, McaView view)
+{
+    static const char *const endings[] = {
+        [MCA_VIEW_PLAN] = "to make with --apply", [MCA_VIEW_PREVIEW] = "to make", [MCA_VIEW_RESULT] = "made"};
     guint problems = state->findings->problems->len;
     guint changes = state->changes->len;
 
-    if (state->phase == MCA_PHASE_IDLE && problems > 0)
-        printf("%s: %u problem%s.\n", name, problems, problems == 1 ? "" : "s");
-    else if (state->phase == MCA_PHASE_WAIT && state->waiting_for != NULL)
-        print_line("%s: %s for %s.", name, describe_phase(state->phase), state->waiting_for);
-    else if (state->phase != MCA_PHASE_IDLE || view == MCA_VIEW_STATUS)
-        printf("%s: %s.\n", name, describe_phase(state->phase));
-    else if (changes == 0)
-        printf("%s: nothing to change.\n", name);
-    else
-        printf("%s: %u change%s %s.\n", name, changes, changes == 1 ? "" : "s",
-               view == MCA_VIEW_PLAN       ? "to make with --apply"
-               : view == MCA_VIEW_ROLLBACK ? "to make"
-                                           : "made");
+    if (state->phase != MCA_PHASE_IDLE)
+        return mca_print_describe_phase(state);
+    if (problems > 0)
+        return g_strdup_printf("%u problem%s", problems, problems == 1 ? "" : "s");
+    if (changes == 0)
+        return g_strdup("nothing to change");
+    return g_strdup_printf("%u change%s %s", changes, changes == 1 ? "" : "s", endings[view]);
 }
 
 void
@@ -169,22 +222,21 @@ mca_print_state(const McaState *state, McaView view, const McaSteps *steps, gboo
         return;
     }
 
-    if (state->desired.config != NULL || view == MCA_VIEW_STATUS)
-        print_identity("Current:", &state->current);
+    if (state->desired.config != NULL)
+        mca_print_identity("Current:", &state->current);
     if (state->desired.config != NULL &&
         (state->phase != MCA_PHASE_IDLE || g_strcmp0(state->current.config, state->desired.config) != 0))
-        print_identity("Desired:", &state->desired);
+        mca_print_identity("Desired:", &state->desired);
     /* After a failed apply, a list of changes would read as if they had been made. */
-    if (state->changes->len > 0 && (view != MCA_VIEW_RESULT || mca_findings_ok(state->findings))) {
-        print_changes(state, diffs);
-        putchar('\n');
-    }
-    if (state->pull.image != NULL) {
-        g_autofree char *amount = mca_meter_describe(state->pull.done_bytes, state->pull.total_bytes);
-        print_line("Pulling %s: %s", state->pull.image, amount);
-    }
+    if (state->changes->len > 0 && (view != MCA_VIEW_RESULT || mca_findings_ok(state->findings)))
+        print_plan(state, view, diffs);
     if (state->waiting_for != NULL && state->phase != MCA_PHASE_WAIT)
-        print_line("%s for %s.", view == MCA_VIEW_PLAN ? "It would wait" : "Waiting", state->waiting_for);
-    print_findings_to(view == MCA_VIEW_STATUS ? stdout : stderr, state->findings);
-    print_outcome(state, view);
+        mca_style_line(stdout, MCA_STYLE_PLAIN, view == MCA_VIEW_RESULT ? "Waiting" : "It would wait",
+                       " for %s.", state->waiting_for);
+    mca_print_findings(state->findings);
+
+    const char *name = get_state_name(state, view);
+    g_autofree char *outcome = describe_outcome(state, view);
+    mca_style_line(stdout, g_str_equal(name, "Pending") ? MCA_STYLE_NOTABLE : mca_print_choose_style(state),
+                   name, ": %s.", outcome);
 }

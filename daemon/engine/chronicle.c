@@ -26,7 +26,7 @@ find_cause(const McaPass *pass)
 }
 
 static void
-set_side(McaRecordSide *side, const McaIdentity *identity)
+set_side(McaUpdateSide *side, const McaIdentity *identity)
 {
     mca_string_set(&side->config, identity->config);
     mca_string_set(&side->image, identity->image);
@@ -38,14 +38,14 @@ note_target(McaState *state)
 {
     set_side(&state->update->to, &state->desired);
     mca_string_set(&state->update->revision, state->source_revision);
-    mca_record_set_work(state->update, state->changes, state->actions);
+    mca_update_record_set_work(state->update, state->changes, state->actions);
 }
 
 static void
 begin_record(McaPass *pass)
 {
     McaState *state = pass->state;
-    McaRecord *record = state->update = mca_record_new();
+    McaUpdateRecord *record = state->update = mca_update_record_new();
 
     record->target_key = g_strdup(state->target_key);
     record->cause = find_cause(pass);
@@ -56,7 +56,7 @@ begin_record(McaPass *pass)
 
 /* Or a registry that is away for a night would push all else out of the history. */
 static void
-absorb_same_failure(McaRecord *record, const McaRecord *last)
+absorb_same_failure(McaUpdateRecord *record, const McaUpdateRecord *last)
 {
     if (last == NULL || (record->result != MCA_RESULT_FAILED && record->result != MCA_RESULT_ROLLED_BACK) ||
         last->result != record->result || last->cause != record->cause ||
@@ -74,17 +74,17 @@ static void
 end_record(McaPass *pass, McaResult result)
 {
     McaState *state = pass->state;
-    McaRecord *record = g_steal_pointer(&state->update);
+    McaUpdateRecord *record = g_steal_pointer(&state->update);
 
     record->result = result;
     record->ended = g_get_real_time() / G_USEC_PER_SEC;
     if (result == MCA_RESULT_VERIFIED)
         set_side(&record->to, &state->current);
     else if (result != MCA_RESULT_SUPERSEDED)
-        mca_record_set_problems(record, state->findings);
+        mca_update_record_set_problems(record, state->findings);
     absorb_same_failure(record, state->last_update);
 
-    g_clear_pointer(&state->last_update, mca_record_free);
+    g_clear_pointer(&state->last_update, mca_update_record_free);
     state->last_update = record;
     pass->history_is_current = FALSE;
 }

@@ -29,7 +29,7 @@ read_entries(McaDisk *disk, gboolean *damaged, GError **error)
 
 /* Returns whether that changed @entries. */
 static gboolean
-merge(json_t *entries, const McaRecord *record)
+merge(json_t *entries, const McaUpdateRecord *record)
 {
     size_t i;
     json_t *entry;
@@ -38,17 +38,17 @@ merge(json_t *entries, const McaRecord *record)
         if (g_strcmp0(mca_json_get_string(entry, "id"), record->id) != 0)
             continue;
         return json_integer_value(json_object_get(entry, "tries")) < record->tries &&
-               json_array_set_new(entries, i, mca_record_to_json(record)) == 0;
+               json_array_set_new(entries, i, mca_update_record_to_json(record)) == 0;
     }
 
-    json_array_append_new(entries, mca_record_to_json(record));
+    json_array_append_new(entries, mca_update_record_to_json(record));
     while (json_array_size(entries) > MAX_UPDATES)
         json_array_remove(entries, 0);
     return TRUE;
 }
 
 gboolean
-mca_history_add(McaDisk *disk, const McaRecord *record, GError **error)
+mca_history_add(McaDisk *disk, const McaUpdateRecord *record, GError **error)
 {
     gboolean damaged;
     g_autoptr(json_t) entries = read_entries(disk, &damaged, error);
@@ -65,7 +65,7 @@ mca_history_add(McaDisk *disk, const McaRecord *record, GError **error)
 GPtrArray *
 mca_history_load(McaDisk *disk, const McaState *state, McaFindings *findings)
 {
-    GPtrArray *records = g_ptr_array_new_with_free_func((GDestroyNotify)mca_record_free);
+    GPtrArray *records = g_ptr_array_new_with_free_func((GDestroyNotify)mca_update_record_free);
     g_autoptr(GError) error = NULL;
     gboolean damaged = FALSE;
     g_autoptr(json_t) entries = read_entries(disk, &damaged, &error);
@@ -82,7 +82,7 @@ mca_history_load(McaDisk *disk, const McaState *state, McaFindings *findings)
         merge(entries, state->last_update);
 
     json_array_foreach (entries, i, entry) {
-        McaRecord *record = mca_record_from_json(entry);
+        McaUpdateRecord *record = mca_update_record_from_json(entry);
         if (record != NULL)
             g_ptr_array_add(records, record);
     }

@@ -5,8 +5,8 @@
 #include "daemon/engine/state.h"
 
 /* Adds @record, or brings the entry with its id up to date. Writes nothing if that is so already. */
-gboolean mca_history_add(McaDisk *disk, const McaRecord *record, GError **error);
+gboolean mca_history_add(McaDisk *disk, const McaUpdateRecord *record, GError **error);
 
-/* McaRecord, oldest first, with the last of @state, which may be NULL. What keeps the file from being read
- * is a warning in @findings. */
+/* McaUpdateRecord, oldest first, with the last of @state, which may be NULL. What keeps the file from being
+ * read is a warning in @findings. */
 GPtrArray *mca_history_load(McaDisk *disk, const McaState *state, McaFindings *findings);

@@ -91,8 +91,8 @@ mca_state_free(McaState *state)
     g_ptr_array_unref(state->actions);
     g_clear_pointer(&state->leaving, mca_milestone_free);
     g_clear_pointer(&state->previous, mca_milestone_free);
-    g_clear_pointer(&state->update, mca_record_free);
-    g_clear_pointer(&state->last_update, mca_record_free);
+    g_clear_pointer(&state->update, mca_update_record_free);
+    g_clear_pointer(&state->last_update, mca_update_record_free);
     g_strfreev(state->excused);
     g_free(state->waiting_for);
     g_free(state->pull.image);
@@ -223,6 +223,7 @@ mca_state_to_report(const McaState *state, guint max_changes)
                   "phase", mca_phase_names[state->phase], "current", encode_identity(&state->current),
                   "desired", encode_identity(&state->desired), "changes", changes, "disruption", disruption,
                   "actions", actions, "problems", problems, "warnings", warnings);
+    json_object_set_new(report, "sourceRevision", encode_text(state->source_revision));
     json_object_set_new(report, "previous", encode_milestone(state->previous));
     json_object_set_new(report, "pull", encode_pull(&state->pull));
     json_object_set_new(report, "tags", encode_tags(state->tags));
@@ -254,8 +255,8 @@ mca_state_serialize(const McaState *state)
                         (int)state->chores));
     json_object_set_new(json, "actionTries", json_integer(state->action_tries));
     json_object_set_new(json, "totals", mca_totals_to_json(&state->totals));
-    json_object_set_new(json, "update", mca_record_to_json(state->update));
-    json_object_set_new(json, "lastUpdate", mca_record_to_json(state->last_update));
+    json_object_set_new(json, "update", mca_update_record_to_json(state->update));
+    json_object_set_new(json, "lastUpdate", mca_update_record_to_json(state->last_update));
     for (gsize i = 0; i < G_N_ELEMENTS(strings); i++)
         json_object_set_new(json, strings[i].key,
                             encode_text(G_STRUCT_MEMBER(char *, state, strings[i].offset)));
@@ -386,8 +387,8 @@ mca_state_parse(GBytes *bytes, GError **error)
     state->action_tries = json_integer_value(json_object_get(json, "actionTries"));
     state->storage_differences = decode_differences(json_object_get(json, "irreconcilableChanges"));
     state->totals = mca_totals_from_json(json_object_get(json, "totals"));
-    state->update = mca_record_from_json(json_object_get(json, "update"));
-    state->last_update = mca_record_from_json(json_object_get(json, "lastUpdate"));
+    state->update = mca_update_record_from_json(json_object_get(json, "update"));
+    state->last_update = mca_update_record_from_json(json_object_get(json, "lastUpdate"));
     state->wait = mca_wait_decode(json);
     state->reboots = json_integer_value(json_object_get(json, "reboots"));
     state->drain = json_is_true(json_object_get(json, "drain"));

@@ -8,7 +8,7 @@
 #include "common/phase.h"
 #include "common/totals.h"
 #include "common/wait.h"
-#include "daemon/engine/record.h"
+#include "daemon/engine/update-record.h"
 #include "daemon/host/disk.h"
 
 /* NULL for what is unknown. */
@@ -91,8 +91,8 @@ typedef struct {
 
     guint chores; /* McaChores */
     McaTotals totals;
-    McaRecord *update;      /* of the one under way, or NULL */
-    McaRecord *last_update; /* of the last one that ended, or NULL */
+    McaUpdateRecord *update;      /* of the one under way, or NULL */
+    McaUpdateRecord *last_update; /* of the last one that ended, or NULL */
 
     char *held_key;    /* a target that was rolled back, or NULL */
     char *held_os_key; /* set too if its OS did not boot */

@@ -15,6 +15,7 @@
 #define MCA_FILE_PAUSED "paused"
 #define MCA_FILE_RETRY "retry"
 #define MCA_FILE_ROLLBACK "rollback"
+#define MCA_FILE_OBSTACLE "obstacle"
 #define MCA_FILE_LOCK "lock"
 #define MCA_FILE_SERVICE_LOCK "service.lock"
 

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #define RETRY_MARK_FILE "pool-retry"
-#define OBSTACLE_FILE "obstacle"
 
 static char *
 read_note(McaDisk *disk, const char *name)
@@ -40,13 +39,13 @@ void
 mca_notes_set_obstacle(McaDisk *disk, const char *obstacle)
 {
     g_autoptr(GError) error = NULL;
-    if (!write_note(disk, OBSTACLE_FILE, obstacle, &error))
+    if (!write_note(disk, MCA_FILE_OBSTACLE, obstacle, &error))
         g_warning("`mcagent status` cannot say what the drain waits for: %s", error->message);
 }
 
 char *
 mca_notes_get_obstacle(McaDisk *disk)
 {
-    g_autofree char *obstacle = read_note(disk, OBSTACLE_FILE);
+    g_autofree char *obstacle = read_note(disk, MCA_FILE_OBSTACLE);
     return obstacle != NULL ? mca_text_printable(obstacle) : NULL;
 }

@@ -2,6 +2,7 @@
 
 #include "daemon/rollout/notes.h"
 #include "daemon/rollout/objects.h"
+#include "daemon/source/additions.h"
 #include "daemon/source/rendering.h"
 
 static McaManifests *
@@ -93,8 +94,10 @@ mca_cluster_objects_read(const McaSource *source)
     g_autofree char *pool = NULL;
     g_autoptr(McaManifests) manifests = mca_cluster_objects_load(source, &pool, request->findings);
 
-    if (manifests != NULL)
-        render(source, manifests, pool, request);
+    if (manifests == NULL)
+        return request;
+    mca_additions_add(source, manifests, request->findings);
+    render(source, manifests, pool, request);
     return request;
 }
 

@@ -159,8 +159,19 @@ classify_images(McaDiscovery *discovery, const McaRelease *release, const McaRea
 }
 
 static char *
-read_earlier_default(McaDisk *disk, McaFindings *findings)
+get_default_of(const json_t *config)
 {
+    return g_strdup(json_string_value(
+        json_object_get(mca_json_get(config, "metadata.annotations"), MCA_DEFAULT_STREAM_ANNOTATION)));
+}
+
+static char *
+read_earlier_default(const McaSource *source, McaFindings *findings)
+{
+    if (source->current != NULL)
+        return get_default_of(source->current->manifest);
+
+    McaDisk *disk = source->host->disk;
     g_autoptr(GError) error = NULL;
     g_autoptr(McaInode) file = mca_tree_follow(&disk->tree, MCA_CURRENT_CONFIG, MCA_LOOKUP_CONTENTS, &error);
     if (file == NULL) {
@@ -170,8 +181,7 @@ read_earlier_default(McaDisk *disk, McaFindings *findings)
     }
 
     g_autoptr(json_t) config = file->contents != NULL ? mca_json_load(file->contents, NULL) : NULL;
-    return g_strdup(json_string_value(
-        json_object_get(mca_json_get(config, "metadata.annotations"), MCA_DEFAULT_STREAM_ANNOTATION)));
+    return get_default_of(config);
 }
 
 McaCatalog *
@@ -192,7 +202,7 @@ mca_discovery_run(McaDiscovery *discovery, McaFindings *findings)
         return NULL;
 
     g_autofree char *earlier_default =
-        catalog->default_name == NULL ? read_earlier_default(discovery->source->host->disk, findings) : NULL;
+        catalog->default_name == NULL ? read_earlier_default(discovery->source, findings) : NULL;
     mca_catalog_complete(catalog, classes, earlier_default, &reading);
     return g_steal_pointer(&catalog);
 }

@@ -4,11 +4,13 @@
 #include "common/limits.h"
 #include "common/paths.h"
 #include "daemon/kube/streams.h"
+#include "daemon/source/additions.h"
 #include "daemon/source/cluster-objects.h"
 #include "daemon/source/policy.h"
 #include "daemon/source/rendering.h"
 #include "daemon/source/scan.h"
 #include "daemon/source/skew.h"
+#include "daemon/source/steady.h"
 #include "policy/installed.h"
 #include "policy/pinned-images.h"
 
@@ -71,7 +73,7 @@ make_absolute(const char *path)
 
 /* An option may also name a pipe, which no tree can read. */
 static gboolean
-read_option(Reading *reading, const char *path, GError **error)
+read_option(Reading *reading, const char *option, const char *path, GError **error)
 {
     gboolean standard_input = g_str_equal(path, "-");
 
@@ -89,12 +91,26 @@ read_option(Reading *reading, const char *path, GError **error)
                         MCA_MAX_MANIFEST_BYTES / MCA_MIB);
     if (bytes == NULL)
         return mca_fail(error, MCA_ERROR_SOURCE_UNAVAILABLE,
-                        "--from %s: %s; name a manifest file or a directory of them", path,
+                        "%s %s: %s; name a manifest file or a directory of them", option, path,
                         g_strerror(errno));
 
     mca_manifests_add(reading->manifests, bytes, standard_input ? "stdin" : path, reading->findings);
     reading->files++;
     return TRUE;
+}
+
+void
+mca_source_read_option(const char *option, const char *path, McaManifests *manifests, McaFindings *findings)
+{
+    g_autoptr(GError) error = NULL;
+    Reading reading = {manifests, findings};
+
+    if (!read_option(&reading, option, path, &error))
+        mca_findings_add_error(findings, error);
+    else if (reading.files == 0)
+        mca_findings_refuse(findings, MCA_ERROR_SOURCE_UNAVAILABLE,
+                            "%s %s has no manifest (.yaml, .yml, .json or .ign); name another place", option,
+                            path);
 }
 
 static const char *const *
@@ -109,7 +125,8 @@ read_path(const McaSource *source, Reading *reading, const char *path, gboolean 
 {
     if (source->from == NULL)
         return mca_scan(&source->host->disk->tree, path, path, read_from_tree, reading, error);
-    return (may_be_missing && !g_file_test(path, G_FILE_TEST_EXISTS)) || read_option(reading, path, error);
+    return (may_be_missing && !g_file_test(path, G_FILE_TEST_EXISTS)) ||
+           read_option(reading, "--from", path, error);
 }
 
 McaManifests *
@@ -143,10 +160,14 @@ McaRequest *
 mca_source_read_manifests(const McaSource *source, gboolean may_be_empty)
 {
     McaRequest *request = mca_request_new();
-    g_autoptr(McaManifests) manifests = mca_source_load_manifests(source, may_be_empty, request->findings);
+    g_autoptr(McaManifests) manifests =
+        mca_steady_load(source, may_be_empty || (source->with != NULL && source->from == NULL), request);
+    if (manifests == NULL && source->with != NULL)
+        manifests = mca_manifests_new();
     if (manifests == NULL)
         return request;
 
+    mca_additions_add(source, manifests, request->findings);
     mca_rendering_fill(request, source, manifests);
     if (!mca_source_is_cluster(source))
         request->pins = mca_pinned_sets_read(manifests, (const char *const[]){source->settings->pool, NULL},
@@ -302,7 +323,9 @@ ask_cluster(const McaSource *source)
         g_main_context_iteration(NULL, TRUE);
     if (cluster != NULL && mca_cluster_get_target(cluster) != NULL) {
         McaRequest *answer = mca_source_read_cluster_target(source, mca_cluster_get_target(cluster));
-        mca_skew_report(source, answer, FALSE);
+        if (source->current == NULL)
+            mca_skew_report(source, answer, FALSE);
+        mca_additions_merge(source, answer);
         return answer;
     }
 

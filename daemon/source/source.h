@@ -12,13 +12,16 @@
 typedef struct {
     McaHost *host;
     const McaSettings *settings;
-    const char *const *from; /* --from, or NULL. Unlike settings, options name paths outside any --root. */
-    const char *kubeconfig;  /* --kubeconfig, or NULL */
-    McaImageCache *cache;    /* reading adds to it, and never saves it */
-    gboolean config_only;    /* a layered pool's image is neither chosen nor waited for */
-    json_t **explanation;    /* as in McaRenderOptions */
-    const char *pool;        /* --pool, which under rollout=self stands in for the Node's labels; or NULL */
-    GHashTable **context;    /* where to put that of mca_build_context_new(); or NULL */
+    const char *const *from;  /* --from, or NULL. Unlike settings, options name paths outside any --root. */
+    const char *kubeconfig;   /* --kubeconfig, or NULL */
+    McaImageCache *cache;     /* reading adds to it, and never saves it */
+    gboolean config_only;     /* a layered pool's image is neither chosen nor waited for */
+    json_t **explanation;     /* as in McaRenderOptions */
+    const char *pool;         /* --pool, which under rollout=self stands in for the Node's labels; or NULL */
+    const char *const *with;  /* --with, or NULL */
+    const McaConfig *current; /* under --against, what stands for the host's; else NULL */
+    gboolean previewed;       /* nothing that is read will be applied */
+    GHashTable **context;     /* where to put that of mca_build_context_new(); or NULL */
 } McaSource;
 
 gboolean mca_source_is_cluster(const McaSource *source);
@@ -37,6 +40,10 @@ McaRequest *mca_source_read_manifests(const McaSource *source, gboolean may_be_e
 /* The first half of that. NULL if there is no file at all. */
 McaManifests *mca_source_load_manifests(const McaSource *source, gboolean may_be_empty,
                                         McaFindings *findings);
+
+/* Adds the manifests at @path, which @option names, and refuses if there are none. */
+void mca_source_read_option(const char *option, const char *path, McaManifests *manifests,
+                            McaFindings *findings);
 
 /* The cluster's OSImageStream as manifests, which are empty if it has none or does not give it. */
 McaManifests *mca_source_load_cluster_streams(const McaSource *source, McaFindings *findings);

@@ -31,7 +31,7 @@ typedef struct {
     char *config;
     char *image;
     char *stream;
-} McaRecordSide;
+} McaUpdateSide;
 
 typedef struct {
     char *id;
@@ -39,8 +39,8 @@ typedef struct {
     McaCause cause;
     McaResult result;
     char *revision; /* of the source, or NULL */
-    McaRecordSide from;
-    McaRecordSide to;
+    McaUpdateSide from;
+    McaUpdateSide to;
     gint64 began; /* Unix time */
     gint64 ended; /* or 0 */
     gint64 outage_ms;
@@ -50,21 +50,21 @@ typedef struct {
     GPtrArray *changes;    /* McaChange, the first of them */
     guint disruption;      /* a bit for each McaActionType */
     McaFindings *findings; /* the first problems */
-} McaRecord;
+} McaUpdateRecord;
 
 /* With a new id, and one try. */
-McaRecord *mca_record_new(void);
-void mca_record_free(McaRecord *record);
+McaUpdateRecord *mca_update_record_new(void);
+void mca_update_record_free(McaUpdateRecord *record);
 
 /* Both keep copies of as much as a record has room for. */
-void mca_record_set_work(McaRecord *record, const GPtrArray *changes, const GPtrArray *actions);
-void mca_record_set_problems(McaRecord *record, const McaFindings *findings);
+void mca_update_record_set_work(McaUpdateRecord *record, const GPtrArray *changes, const GPtrArray *actions);
+void mca_update_record_set_problems(McaUpdateRecord *record, const McaFindings *findings);
 
 /* Such as "verified, 3 changes, outage 41 s". */
-char *mca_record_describe(const McaRecord *record);
+char *mca_update_record_describe(const McaUpdateRecord *record);
 
 /* NULL and JSON's null stand for each other. */
-json_t *mca_record_to_json(const McaRecord *record);
-McaRecord *mca_record_from_json(const json_t *json);
+json_t *mca_update_record_to_json(const McaUpdateRecord *record);
+McaUpdateRecord *mca_update_record_from_json(const json_t *json);
 
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaRecord, mca_record_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaUpdateRecord, mca_update_record_free)

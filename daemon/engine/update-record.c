@@ -1,4 +1,4 @@
-#include "daemon/engine/record.h"
+#include "daemon/engine/update-record.h"
 
 #include "common/collections.h"
 #include "common/text.h"
@@ -8,20 +8,21 @@
 #define MAX_TEXT_BYTES 256
 #define MAX_OUTAGE_MS (G_GINT64_CONSTANT(1) << 53) /* far from overflowing in a sum */
 
-const char *const mca_cause_names[] = {"unknown", "config", "tag", "drift", "force", "retry", "rollback", NULL};
+const char *const mca_cause_names[] = {"unknown", "config", "tag",      "drift",
+                                       "force",   "retry",  "rollback", NULL};
 const char *const mca_result_names[] = {"unknown", "verified", "rolledBack", "failed", "superseded", NULL};
 
-McaRecord *
-mca_record_new(void)
+McaUpdateRecord *
+mca_update_record_new(void)
 {
-    McaRecord *record = g_new(McaRecord, 1);
-    *record = (McaRecord){g_uuid_string_random(), .tries = 1, .changes = mca_changes_new(),
-                          .findings = mca_findings_new()};
+    McaUpdateRecord *record = g_new(McaUpdateRecord, 1);
+    *record = (McaUpdateRecord){g_uuid_string_random(), .tries = 1, .changes = mca_changes_new(),
+                                .findings = mca_findings_new()};
     return record;
 }
 
 static void
-clear_side(McaRecordSide *side)
+clear_side(McaUpdateSide *side)
 {
     g_free(side->config);
     g_free(side->image);
@@ -29,7 +30,7 @@ clear_side(McaRecordSide *side)
 }
 
 void
-mca_record_free(McaRecord *record)
+mca_update_record_free(McaUpdateRecord *record)
 {
     g_free(record->id);
     g_free(record->target_key);
@@ -42,7 +43,7 @@ mca_record_free(McaRecord *record)
 }
 
 void
-mca_record_set_work(McaRecord *record, const GPtrArray *changes, const GPtrArray *actions)
+mca_update_record_set_work(McaUpdateRecord *record, const GPtrArray *changes, const GPtrArray *actions)
 {
     record->change_count = changes->len;
     g_ptr_array_set_size(record->changes, 0);
@@ -60,14 +61,14 @@ mca_record_set_work(McaRecord *record, const GPtrArray *changes, const GPtrArray
 }
 
 void
-mca_record_set_problems(McaRecord *record, const McaFindings *findings)
+mca_update_record_set_problems(McaUpdateRecord *record, const McaFindings *findings)
 {
     for (guint i = 0; i < MIN(findings->problems->len, MAX_PROBLEMS); i++)
         mca_findings_add_error(record->findings, findings->problems->pdata[i]);
 }
 
 char *
-mca_record_describe(const McaRecord *record)
+mca_update_record_describe(const McaUpdateRecord *record)
 {
     GString *text = g_string_new(record->result == MCA_RESULT_ROLLED_BACK ? "rolled back"
                                                                           : mca_result_names[record->result]);
@@ -104,14 +105,14 @@ encode_time(gint64 seconds)
 }
 
 static json_t *
-encode_side(const McaRecordSide *side)
+encode_side(const McaUpdateSide *side)
 {
-    return json_pack("{s:o, s:o, s:o}", "config", encode_text(side->config), "image", encode_text(side->image),
-                     "stream", encode_text(side->stream));
+    return json_pack("{s:o, s:o, s:o}", "config", encode_text(side->config), "image",
+                     encode_text(side->image), "stream", encode_text(side->stream));
 }
 
 json_t *
-mca_record_to_json(const McaRecord *record)
+mca_update_record_to_json(const McaUpdateRecord *record)
 {
     if (record == NULL)
         return json_null();
@@ -120,9 +121,9 @@ mca_record_to_json(const McaRecord *record)
     json_t *disruption = json_array();
     json_t *problems = json_array();
     MCA_FOREACH (const McaChange, change, record->changes)
-        json_array_append_new(changes, json_pack("{s:s, s:s, s:s, s:s?}", "kind", mca_kind_names[change->kind],
-                                                 "action", mca_verb_names[change->verb], "name", change->name,
-                                                 "detail", change->detail));
+        json_array_append_new(
+            changes, json_pack("{s:s, s:s, s:s, s:s?}", "kind", mca_kind_names[change->kind], "action",
+                               mca_verb_names[change->verb], "name", change->name, "detail", change->detail));
     for (guint type = 0; mca_action_names[type] != NULL; type++)
         if ((record->disruption & 1U << type) != 0)
             json_array_append_new(disruption, json_string(mca_action_names[type]));
@@ -133,8 +134,8 @@ mca_record_to_json(const McaRecord *record)
     json_t *json = json_pack("{s:s, s:o, s:o, s:s, s:s, s:o, s:o, s:o}", "id", record->id, "began",
                              encode_time(record->began), "ended", encode_time(record->ended), "cause",
                              mca_cause_names[record->cause], "result", mca_result_names[record->result],
-                             "sourceRevision", encode_text(record->revision), "from", encode_side(&record->from),
-                             "to", encode_side(&record->to));
+                             "sourceRevision", encode_text(record->revision), "from",
+                             encode_side(&record->from), "to", encode_side(&record->to));
     json_object_update_new(json, json_pack("{s:i, s:o, s:o, s:I, s:i, s:i, s:o, s:o}", "changeCount",
                                            (int)record->change_count, "changes", changes, "disruption",
                                            disruption, "outageMs", (json_int_t)record->outage_ms, "reboots",
@@ -165,17 +166,17 @@ decode_name(const json_t *json, const char *key, const char *const *names)
     return MAX(index, 0);
 }
 
-static McaRecordSide
+static McaUpdateSide
 decode_side(const json_t *json)
 {
-    return (McaRecordSide){g_strdup(mca_json_get_string(json, "config")),
+    return (McaUpdateSide){g_strdup(mca_json_get_string(json, "config")),
                            g_strdup(mca_json_get_string(json, "image")),
                            g_strdup(mca_json_get_string(json, "stream"))};
 }
 
 /* An item that a newer release named is passed over. */
 static void
-decode_lists(McaRecord *record, const json_t *json)
+decode_lists(McaUpdateRecord *record, const json_t *json)
 {
     size_t i;
     json_t *item;
@@ -199,14 +200,14 @@ decode_lists(McaRecord *record, const json_t *json)
     }
 }
 
-McaRecord *
-mca_record_from_json(const json_t *json)
+McaUpdateRecord *
+mca_update_record_from_json(const json_t *json)
 {
     if (mca_json_get_string(json, "id") == NULL)
         return NULL;
 
-    McaRecord *record = g_new(McaRecord, 1);
-    *record = (McaRecord){
+    McaUpdateRecord *record = g_new(McaUpdateRecord, 1);
+    *record = (McaUpdateRecord){
         .id = g_strdup(mca_json_get_string(json, "id")),
         .target_key = g_strdup(mca_json_get_string(json, "targetKey")),
         .cause = decode_name(json, "cause", mca_cause_names),
