@@ -1,22 +1,19 @@
 """The first boot and a policy's actions, under a real systemd in a container with this machine's /usr."""
 
 import json
-import secrets
-import shutil
 import subprocess
 
 import pytest
 
-from beds.agent import binary, check_sanitizers, file, machine_config, make_tree, write_files, write_manifests
+from beds.agent import file, machine_config, write_files, write_manifests
+from beds.machine import REBOOT, boot, make_machine
 from beds.node_policy import machine_configuration
 from beds.openshift import FIRST_BOOT_FILE, install
-from beds.parts import missing, need
 from beds.plain import UNITS
-from beds.process import CHECKOUT, run
+from beds.process import run
 
 pytestmark = pytest.mark.slow
 
-REBOOT = 133  # systemd-nspawn's exit status, with --keep-unit
 FIRST_BOOT_ONLY = f"ConditionPathExists=/{FIRST_BOOT_FILE}"
 
 
@@ -46,39 +43,7 @@ THE_END = ("[Unit]\nAfter=kubelet.service mcagent.service\nSuccessAction=exit\nF
 
 @pytest.fixture
 def machine(tmp_path):
-    need("systemd-nspawn")
-    if subprocess.run(["unshare", "--net", "--mount", "--pid", "--fork", "true"]).returncode != 0:
-        missing("namespaces are not available")
-    root = make_tree(tmp_path / f"mcagent-{secrets.token_hex(4)}")
-    units = {path.name.removesuffix(".in"): path.read_text().replace("@bindir@", "/opt")
-             for path in (CHECKOUT / "units").glob("mcagent*") if path.suffix in (".in", ".timer")}
-    units |= {**OPENSHIFT_UNITS, "the-end.service": THE_END}
-    write_files(root / UNITS, units)
-    write_files(root, {"etc/machine-id": "1" * 32 + "\n", "etc/os-release": "ID=test\n",
-                       "etc/passwd": "root:x:0:0::/root:/bin/sh\nmessagebus:x:99:99::/:/bin/false\n",
-                       "etc/group": "root:x:0:\nmessagebus:x:99:\n", "opt/.keep": ""})
-    for name in "bin", "sbin", "lib", "lib64":
-        (root / name).symlink_to(f"usr/{name}")
-    shutil.copy(binary(), root / "opt/mcagent")
-    run("systemctl", f"--root={root}", "enable", "mcagent.service", "the-end.service",
-        *(name for name, text in OPENSHIFT_UNITS.items() if "[Install]" in text))
-    run("systemctl", f"--root={root}", "mask", "console-getty.service", "systemd-firstboot.service",
-        "ldconfig.service", "systemd-sysusers.service", "systemd-journal-catalog-update.service")
-    return root
-
-
-def boot(root):
-    """Returns the container's exit status. systemd-nspawn gets a /run of its own to leave things in."""
-    done = subprocess.run(
-        ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmpfs /run && exec "$@"', "-",
-         "systemd-nspawn", "--boot", f"--directory={root}", "--bind-ro=/usr", "--private-network",
-         "--register=no", "--keep-unit", "--console=read-only", "--link-journal=no", "--timezone=off",
-         "--", "systemd.unit=multi-user.target", "systemd.default_standard_output=journal+console"],
-        stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=240)
-    print(done.stdout, done.stderr)
-    check_sanitizers(done.stdout)
-    assert "ordering cycle" not in done.stdout
-    return done.returncode
+    return make_machine(tmp_path, {**OPENSHIFT_UNITS, "the-end.service": THE_END})
 
 
 def config(**spec):

@@ -283,6 +283,14 @@ def test_an_update_that_fails_its_verification_is_taken_back_and_held(bed, stock
     assert guest.boots == boots + 2
 
 
+def test_the_history_has_each_update_once_with_its_reboots(bed):
+    updates = json.loads(bed.guest.run("mcagent history --json"))["updates"]
+    found = [(each["to"]["config"].removeprefix("rendered-worker-"), each["result"], each["reboots"])
+             for each in updates if each["result"] != "failed"]
+    assert found[-5:] == [("4", "verified", 1), ("5", "verified", 0), ("6", "verified", 1),
+                          ("7", "verified", 2), ("8", "rolledBack", 2)]
+
+
 def test_a_config_that_disables_the_agent_is_refused(bed, stock_13):
     before = bed.disruptions()
     bed.desire("rendered-worker-9", units=[{"name": "mcagent.service", "enabled": False}],
