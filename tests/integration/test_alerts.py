@@ -13,8 +13,8 @@ ALERTS = CHECKOUT / "examples/prometheus/alerts.yaml"
 RULES = {rule["alert"]: rule for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]}
 HOST = 'job="nodes",instance="a"'
 
-# Series with a value for each step; the step in minutes; a minute at which the alert is silent, and one at which it
-# alone fires.
+# Series with a value for each step; the step in minutes; a minute at which the alert is silent, and one at
+# which it alone fires.
 CASES = {
     "McagentDegraded": ({f'mcd_state{{{HOST},state="Degraded",reason="one"}}': "1x9 stale",
                          f'mcd_state{{{HOST},state="Degraded",reason="two"}}': "_x10 1x20",
@@ -41,8 +41,9 @@ def test_each_alert_fires_when_it_should_and_not_before(tmp_path):
             "rule_files": [str(ALERTS)], "evaluation_interval": f"{step}m",
             "tests": [{"interval": f"{step}m",
                        "input_series": [{"series": key, "values": values} for key, values in series.items()],
-                       "promql_expr_test": [{"expr": firing, "eval_time": f"{silent}m", "exp_samples": []},
-                                            {"expr": firing, "eval_time": f"{fires}m", "exp_samples": [sample]}]}]}))
+                       "promql_expr_test": [
+                           {"expr": firing, "eval_time": f"{silent}m", "exp_samples": []},
+                           {"expr": firing, "eval_time": f"{fires}m", "exp_samples": [sample]}]}]}))
     run("promtool", "test", "rules", *tmp_path.iterdir())
 
 

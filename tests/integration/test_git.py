@@ -101,7 +101,7 @@ def test_the_revision_is_read_without_git(agent, tmp_path, options, arrange):
 
 
 def test_a_repository_of_all_etc_or_of_another_user_is_not_the_source(agent, tree, tmp_path):
-    Repository(tree / "etc").commit({f"mcagent/manifests.d/{name}": each for name, each in pair("one").items()})
+    Repository(tree / "etc").commit({"mcagent/manifests.d/a.yaml": machine_config("a")})
     (tree / "etc/.git/index.lock").touch()
     assert agent.run("--once", "--apply", "--json").json["sourceRevision"] is None
 

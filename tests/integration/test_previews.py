@@ -2,7 +2,7 @@
 
 import pytest
 
-from beds.agent import Agent, file, machine_config, snapshot, write_files, write_manifests
+from beds.agent import API_VERSION, Agent, file, machine_config, snapshot, write_files, write_manifests
 from beds.images import layer, os_tree, push_image
 from beds.kube_host import DRAINING_FILE, HARMLESS_FILE
 from beds.plain import RECORDS, UNITS, changes, service, source_of
@@ -52,13 +52,14 @@ def test_with_is_merged_over_what_a_controller_has_rendered(host, tmp_path):
     added = write_manifests(
         tmp_path / "added.yaml", config("50-new", HARMLESS_FILE, DRAINING_FILE, kernelArguments=["nosmt"]),
         config("50-master", "/etc/not-here", role="master"),
-        {"apiVersion": "machineconfiguration.openshift.io/v1", "kind": "KubeletConfig", "metadata": {"name": "k"}})
+        {"apiVersion": API_VERSION, "kind": "KubeletConfig", "metadata": {"name": "k"}})
 
     preview = host.once("--with", added, "--pool", "worker")
     assert changes(preview) == [("change", "file", DRAINING_FILE), ("add", "file", HARMLESS_FILE)]
-    assert all(text in str(preview.json["warnings"]) for text in ("KubeletConfig k", "50-master", "merged over"))
-    spec = host.agent.run("render", "--json", *host.options(), "--with", added, "--pool", "worker").json["spec"]
-    assert (spec["osImageURL"], spec["kernelArguments"]) == (IMAGE, ["quiet", "nosmt"])
+    for text in "KubeletConfig k", "50-master", "merged over":
+        assert text in str(preview.json["warnings"])
+    merged = host.agent.run("render", "--json", *host.options(), "--with", added, "--pool", "worker").json
+    assert (merged["spec"]["osImageURL"], merged["spec"]["kernelArguments"]) == (IMAGE, ["quiet", "nosmt"])
 
     own = write_manifests(added, config("50-own", "/etc/own", role=host.name))
     assert changes(host.once("--with", own)) == [("add", "file", "/etc/own")]
@@ -78,7 +79,8 @@ OLD = {
     "files": [file("/etc/kept", "a"), file("/etc/edited", "old\n"), file("/etc/gone", ""),
               file("/etc/owned", "", user={"name": "core"}), file(HARMLESS_FILE, "{}", mode=0o600)],
     "directories": [{"path": "/etc/directory", "mode": 0o700}],
-    "links": [{"path": "/etc/soft", "target": "kept"}, {"path": "/etc/hard", "target": "/etc/kept", "hard": True}],
+    "links": [{"path": "/etc/soft", "target": "kept"},
+              {"path": "/etc/hard", "target": "/etc/kept", "hard": True}],
     "units": [{"name": "own.service", "enabled": True, "contents": service()},
               {"name": "shipped.service", "enabled": False}],
     "users": [{"name": "core", "sshAuthorizedKeys": ["ssh-ed25519 AAAA"], "passwordHash": "$6$old"}],
@@ -93,14 +95,16 @@ OLD = {
     {"directories": [], "links": []},
     {"units": []},
     {"units": [{"name": "own.service", "mask": True}, {"name": "shipped.service", "enabled": True},
-               {"name": "crio.service", "enabled": True, "dropins": [{"name": "a.conf", "contents": "[Unit]\n"}]}]},
+               {"name": "crio.service", "enabled": True,
+                "dropins": [{"name": "a.conf", "contents": "[Unit]\n"}]}]},
     {"users": [{"name": "core", "sshAuthorizedKeys": ["ssh-ed25519 BBBB"], "passwordHash": "$6$old"}]},
     {"users": [{"name": "core", "passwordHash": "$6$new"}]},
 ], ids=["nothing", "files", "harmless", "reload", "links", "no units", "units", "keys", "password"])
 def test_against_gives_the_plan_that_the_host_gives(agent, tree, laptop, change):
     write_files(tree, {f"usr/lib/systemd/system/{name}.service": service() for name in ("shipped", "crio")})
-    (tree / UNITS / "multi-user.target.wants").mkdir(parents=True)
-    (tree / UNITS / "multi-user.target.wants/shipped.service").symlink_to("/usr/lib/systemd/system/shipped.service")
+    link = tree / UNITS / "multi-user.target.wants/shipped.service"
+    link.parent.mkdir(parents=True)
+    link.symlink_to("/usr/lib/systemd/system/shipped.service")
     agent.apply(source_of(agent, machine_config("50-test", **OLD)))
     source = source_of(agent, machine_config("50-test", **OLD | change))
 
@@ -125,7 +129,7 @@ def test_against_shows_the_changes_to_the_os_that_a_sysroot_shows(sysroot, regis
 
 def test_against_refuses_what_no_such_host_could_take(laptop, tmp_path):
     saved = write_manifests(tmp_path / "saved.yaml", config("a", osImageURL=IMAGE))
-    source = source_of(laptop, config("a", "/usr/bin/tool", "/usr/local/bin/tool", osImageURL=IMAGE, fips=True))
+    source = source_of(laptop, config("a", "/usr/bin/x", "/usr/local/bin/x", osImageURL=IMAGE, fips=True))
     assert sorted(laptop.plan(source, "--against", saved, expect=1).codes) == [
         "IrreconcilableChange", "PathNotWritable"]
 

@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from beds.agent import API_VERSION, file, machine_config, write_files
+from beds.agent import API_VERSION, file, machine_config, write_files, write_manifests
 from beds.fleet import LEASES, POOLS, ROLE, BareCluster, Fleet, Witness
 from beds.images import os_image_stream
 from beds.kube import NODES, OPERATOR_NAMESPACE, MissingProgram
@@ -254,6 +254,9 @@ def test_the_control_plane_goes_one_at_a_time_and_a_node_with_no_role_is_a_worke
         # It has no MachineConfigPool either, and needs no service.
         plain = fleet.add("plain", {})
         assert plain.run("--once", "--json").json["state"] == "Pending"
+        edit = write_manifests(tmp_path / "edit.yaml", machine_config("50-worker", files=[file("/b", "")]))
+        preview = plain.run("--once", "--json", "--with", str(edit)).json
+        assert [change["name"] for change in preview["changes"]] == ["/b"]
         assert plain.run("render", "--json", "--pool", "master").json["metadata"]["name"] == \
             fleet.status()["configuration"]["name"]
         assert plain.run("--once", "--apply", "--json").json["state"] == "Done"

@@ -10,13 +10,15 @@ from pathlib import Path
 
 import pytest
 
-from beds.agent import RUN_SECONDS, check_sanitizers, environment, file, machine_config, write_files, write_manifests
+from beds.agent import (RUN_SECONDS, check_sanitizers, environment, file, machine_config, write_files,
+                        write_manifests)
 from beds.plain import apply, source_of
 from beds.process import Daemon, wait_for
 
 
 def want(manifests, text, **entry):
-    return write_manifests(manifests / "a.yaml", machine_config("a", files=[file("/etc/motd", text, **entry)]))
+    return write_manifests(manifests / "a.yaml",
+                           machine_config("a", files=[file("/etc/motd", text, **entry)]))
 
 
 def lines(agent):
@@ -106,7 +108,8 @@ def test_watch_sleeps_with_no_timeout(agent, manifests):
 
 
 def test_watch_ends_with_its_reader(agent):
-    with subprocess.Popen(agent.command("status", "-w"), stdout=subprocess.PIPE, env=environment()) as watcher:
+    command = agent.command("status", "-w")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment()) as watcher:
         assert any(line.startswith(b"To do") for line in watcher.stdout)
         watcher.stdout.close()
         assert watcher.wait(RUN_SECONDS) == 0
@@ -124,14 +127,16 @@ def test_the_plan_marks_each_change_and_counts_them(agent, pending):
     assert re.findall(r"^  ([-+~]) file (\S+)", text, re.M) == [
         ("+", "/etc/added"), ("~", "/etc/changed"), ("-", "/etc/removed")]
     assert "\n      -old\n      +new\n" in text
-    assert text.endswith("\nPlan: 1 to add, 1 to change, 1 to remove.\nPending: 3 changes to make with --apply.\n")
+    assert text.endswith("\nPlan: 1 to add, 1 to change, 1 to remove.\n"
+                         "Pending: 3 changes to make with --apply.\n")
 
 
 def on_terminal(command, **variables):
     env = {name: value for name, value in environment().items() if name != "NO_COLOR"} | variables
     screen, terminal = pty.openpty()
     shown = b""
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=terminal, stderr=terminal, env=env) as process:
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=terminal, stderr=terminal,
+                          env=env) as process:
         os.close(terminal)
         with suppress(OSError):
             while chunk := os.read(screen, 4096):

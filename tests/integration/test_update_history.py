@@ -14,7 +14,7 @@ from beds.kube_host import HARMLESS_FILE
 from beds.os_host import OsHost
 from beds.plain import STATE, apply, source_of
 from beds.soak import SOAK
-from beds.sweep import FAULTS, Bench, Fault, spread
+from beds.sweep import FAULTS, Bench, spread
 
 HISTORY = f"{STATE}/history.json"
 CHECK = "etc/mcagent/health.d/check"
@@ -41,7 +41,8 @@ def test_an_update_is_recorded_with_its_changes_and_cost_and_no_secret(agent, tr
 
     one, two = history(agent)
     assert [one["changes"], two["changes"]] == [first["changes"], second["changes"]]
-    assert [one["from"]["config"], one["to"], two["to"]["config"]] == [None, two["from"], second["current"]["config"]]
+    assert [one["from"]["config"], one["to"], two["to"]["config"]] == [
+        None, two["from"], second["current"]["config"]]
     assert one["disruption"] == ["Drain", "Reboot"] and one["outageMs"] > 0
     assert (two["disruption"], two["outageMs"], two["result"]) == ([], 0, "verified")
     assert abs(datetime.fromisoformat(two["ended"]).timestamp() - (tree / HISTORY).stat().st_mtime) < 60
@@ -49,7 +50,8 @@ def test_an_update_is_recorded_with_its_changes_and_cost_and_no_secret(agent, tr
 
     text = agent.run("history").stdout
     assert re.match(r"\d{4}-\d\d-\d\d \S+ \S+: verified, 2 changes, outage ", text)
-    assert f"verified, 1 change, no outage\nCause:   the source wanted another config\nFrom:    {one['to']['config']}" in text
+    assert ("verified, 1 change, no outage\nCause:   the source wanted another config\n"
+            f"From:    {one['to']['config']}\n") in text
     assert "hunter2" not in text + (tree / HISTORY).read_text()
 
 
@@ -139,11 +141,16 @@ def test_it_is_shown_although_the_state_is_unreadable(agent, tree):
     assert outline(agent) == [("config", "verified")]
 
 
+def list_verified(updates):
+    return [update["to"]["config"] for update in updates if update["result"] == "verified"]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("fault", [FAULTS["kill"], Fault(errno.ENOSPC)], ids=["kill", "ENOSPC"])
+@pytest.mark.parametrize("fault", [FAULTS["kill"], FAULTS["ENOSPC"]], ids=["kill", "ENOSPC"])
 def test_it_is_whole_after_a_fault_at_any_instant(interceptor, tree, tmp_path, fault):
     agent, bench = Agent(tree), Bench(interceptor, tree)
-    sources = [write_manifests(tmp_path / f"{text}.yaml", machine_config("a", files=[file(HARMLESS_FILE, text)]))
+    sources = [write_manifests(tmp_path / f"{text}.yaml",
+                               machine_config("a", files=[file(HARMLESS_FILE, text)]))
                for text in ("one", "two", "three")]
     names = [agent.plan(source).json["desired"]["config"] for source in sources]
     update = "--once", "--apply", "--json", "--from", sources[1]
@@ -163,10 +170,10 @@ def test_it_is_whole_after_a_fault_at_any_instant(interceptor, tree, tmp_path, f
             assert result.returncode == 0, calls[point]
 
         seen = agent.run("history", "--json").json
-        verified = [each["to"]["config"] for each in seen["updates"] if each["result"] == "verified"]
-        assert not seen["warnings"] and verified[-1] == agent.status()["current"]["config"], calls[point]
+        assert seen["warnings"] == []
+        assert list_verified(seen["updates"])[-1] == agent.status()["current"]["config"], calls[point]
 
         agent.run(*update)
         agent.apply(sources[2])
         stored = json.loads((tree / HISTORY).read_text())["updates"]
-        assert [each["to"]["config"] for each in stored if each["result"] == "verified"] == names, calls[point]
+        assert list_verified(stored) == names, calls[point]
