@@ -34,9 +34,10 @@ def test_it_offers_each_command_and_option_of_the_help(agent):
 def test_the_program_takes_each_value_that_it_offers(agent, option):
     values = complete("render", option, "")
     assert len(values) > 1 and values == complete("render", option, "=")
-    for value in values:
-        agent.run("render", option, value, "--from", CHECKOUT / "examples/50-chrony.yaml")
-    agent.run("render", option, "other", expect=2)
+    for value in *values, "other":
+        result = agent.run("render", option, value, "--output", agent.root / value, expect=None)
+        assert (result.returncode == 2) == (value == "other")
+    assert all(value in result.stderr for value in values)
 
 
 def test_it_goes_by_the_command_and_completes_paths(tmp_path):
