@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import subprocess
+import textwrap
 
 import pytest
 
@@ -142,7 +143,7 @@ def test_diff_is_unified_in_text_and_in_json(agent, tree):
             "@@ -9,4 +9,4 @@\n 9\n 10\n 11\n-12\n+12\n\\ No newline at end of file\n")
     assert plan(agent, "--diff", **parts).json["changes"][0]["diff"] == diff
     source = source_of(agent, machine_config("a", **parts))
-    assert diff in agent.run("--once", "--diff", "--from", source).stdout
+    assert textwrap.indent(diff, " " * 6) in agent.run("--once", "--diff", "--from", source).stdout
     assert "+one" not in plan(agent, **parts).output
 
 
