@@ -93,6 +93,12 @@ def test_a_pipeline_builds_an_image_with_trees_and_the_agent_deploys_it(
     assert any(done["current"]["config"].encode() in blob for blob in plain)
     assert not any(SECRET.encode() in blob for blob in plain)
 
+    # With no MachineOSBuild, the image's label ties it to its config.
+    objects = [each for each in yaml.safe_load_all((manifests / "pool.yaml").read_text())
+               if each["kind"] != "MachineOSConfig"] + [os_config(done["current"]["layeredImage"])]
+    for more, state in ([], "Done"), ([machine_config("60-more", files=[file("/etc/more", "")])], "Working"):
+        assert agent.plan(source_of(agent, *objects, *more)).json["state"] == state
+
     # What a second build leaves behind costs no reboot, and the first one's copy of a dropped file goes.
     want(file("/etc/crio/policies/other.json", "2"))
     live = agent.apply(manifests, "--no-reboot").json

@@ -81,7 +81,8 @@ def test_explain_prints_the_same_for_people(agent, site):
 def test_explain_explains_no_render_that_failed(agent, site):
     write_manifests(site / "bad.yaml", machine_config("30-bad", kernelType="fast"))
     assert agent.run("render", "--explain", "--json", "--from", site, expect=1).codes == ["InvalidConfig"]
-    agent.run("--once", "--explain", "--from", site, expect=2)
+    for words in ["--once"], ["render", "--format=ignition"], ["render", "--output", site / "out"]:
+        agent.run(*words, "--explain", "--from", site, expect=2)
 
 
 @pytest.mark.parametrize("version, kind, status, words", [

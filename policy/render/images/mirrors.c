@@ -101,8 +101,9 @@ sort_graph(json_t *graph)
     return order;
 }
 
-json_t *
-mca_mirrors_merge(json_t *lists, const char *source)
+/* One order for all @lists of mirrors of @source, which keeps that of each list unless they disagree. */
+static json_t *
+merge_lists(json_t *lists, const char *source)
 {
     g_autoptr(json_t) graph = json_object();
     gboolean is_mirror = FALSE;
@@ -240,7 +241,7 @@ mca_mirrors_read(const McaManifests *manifests, json_t *origins, gsize *names, c
     json_t *source;
     for (gsize i = 0; i < G_N_ELEMENTS(uses); i++) {
         json_object_foreach (sorted, name, source) {
-            json_object_set_new(source, uses[i], mca_mirrors_merge(json_object_get(source, uses[i]), name));
+            json_object_set_new(source, uses[i], merge_lists(json_object_get(source, uses[i]), name));
             if (json_array_size(json_object_get(source, uses[i])) > 0)
                 json_object_set(result, name, source);
         }

@@ -5,10 +5,6 @@
 
 /* A map from each source that has mirrors to an object: "source" as a manifest has it, "blocked", and the
  * lists "digest-only" and "tag-only" of its mirrors in the order of trying. Sources for digests come first.
- * Adds to
- * @origins the objects that play a part, and to *@names how many names they hold. */
+ * Adds to @origins the objects that play a part, and to *@names how many names they hold. */
 json_t *mca_mirrors_read(const McaManifests *manifests, json_t *origins, gsize *names,
                          const McaReading *reading);
-
-/* One order for all @lists of mirrors of @source, which keeps that of each list unless they disagree. */
-json_t *mca_mirrors_merge(json_t *lists, const char *source);
