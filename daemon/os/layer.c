@@ -202,13 +202,11 @@ add_file(Import *import, const char *path, struct archive_entry *entry, GError *
         return FALSE;
     g_autoptr(GInputStream) object = NULL;
     guint64 size;
-    g_autofree guchar *raw = NULL;
-    if (!ostree_raw_file_to_content_stream(data, info, xattrs, &object, &size, NULL, error) ||
-        !ostree_repo_write_content(mca_store_repo(import->store), NULL, object, size, &raw, NULL, error))
-        return mca_prefix_error(error, "%s", path);
-
-    g_autofree char *checksum = ostree_checksum_from_bytes(raw);
-    return add_object(import, path, checksum, error);
+    g_autofree char *checksum =
+        ostree_raw_file_to_content_stream(data, info, xattrs, &object, &size, NULL, error)
+            ? mca_store_write_content(import->store, object, size, error)
+            : NULL;
+    return checksum != NULL ? add_object(import, path, checksum, error) : mca_prefix_error(error, "%s", path);
 }
 
 static gboolean

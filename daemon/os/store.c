@@ -1,7 +1,9 @@
 #include "daemon/os/store.h"
 
 #include "common/collections.h"
+#include "common/digest.h"
 #include "common/error.h"
+#include "common/limits.h"
 #include "common/text.h"
 #include "daemon/host/fd.h"
 
@@ -14,6 +16,7 @@
 
 #define NAMESPACE "mcagent"
 #define TEMPORARY_PREFIX "mcagent-preview-"
+#define MAX_BUFFERED_BYTES (16 * MCA_MIB)
 #define MAX_OPEN_DIRECTORIES 16
 
 struct McaStore {
@@ -240,6 +243,40 @@ mca_store_write_symlink(McaStore *store, const char *target, GError **error)
     if (!mca_store_begin(store, error))
         return NULL;
     return ostree_repo_write_symlink(store->repo, NULL, store->uid, store->gid, NULL, target, NULL, error);
+}
+
+/* With its checksum known ahead, an object that the repository has is not written at all. And libcrypto is
+ * several times faster at it than GLib, which Debian's libostree uses. */
+static char *
+write_small_content(McaStore *store, GInputStream *object, gsize size, GError **error)
+{
+    g_autofree char *data = g_malloc(size);
+    gsize count;
+    if (!g_input_stream_read_all(object, data, size, &count, NULL, error))
+        return NULL;
+    if (count != size)
+        return mca_null(mca_fail(error, MCA_ERROR_IMAGE_CORRUPT, "it is cut short; rebuild the image"));
+
+    g_autoptr(GBytes) bytes = g_bytes_new_take(g_steal_pointer(&data), size);
+    g_autoptr(GInputStream) copy = g_memory_input_stream_new_from_bytes(bytes);
+    g_autofree char *checksum = mca_digest_bytes("sha256", bytes);
+    return ostree_repo_write_content(store->repo, checksum, copy, size, NULL, NULL, error)
+               ? g_steal_pointer(&checksum)
+               : NULL;
+}
+
+char *
+mca_store_write_content(McaStore *store, GInputStream *object, guint64 size, GError **error)
+{
+    if (!mca_store_begin(store, error))
+        return NULL;
+    if (size <= MAX_BUFFERED_BYTES)
+        return write_small_content(store, object, size, error);
+
+    g_autofree guchar *checksum = NULL;
+    return ostree_repo_write_content(store->repo, NULL, object, size, &checksum, NULL, error)
+               ? ostree_checksum_from_bytes(checksum)
+               : NULL;
 }
 
 OstreeMutableTree *

@@ -34,6 +34,8 @@ char *mca_store_write_dirmeta(McaStore *store, guint32 uid, guint32 gid, guint32
                               GError **error);
 char *mca_store_write_plain_dirmeta(McaStore *store, GError **error);
 char *mca_store_write_symlink(McaStore *store, const char *target, GError **error);
+/* @object and @size are from ostree_raw_file_to_content_stream(). */
+char *mca_store_write_content(McaStore *store, GInputStream *object, guint64 size, GError **error);
 
 /* A tree with nothing but a plain root directory. */
 OstreeMutableTree *mca_store_new_tree(McaStore *store, GError **error);
