@@ -6,7 +6,9 @@
 #include "daemon/kube/node-health.h"
 
 #define CHECK_LIMIT_S 60
-#define FIRST_PAUSE_US (250 * G_TIME_SPAN_MILLISECOND)
+/* The node is out of service meanwhile, so a pause adds at most a tenth to what has been waited already. */
+#define PAUSE_PARTS 10
+#define MIN_PAUSE_US (250 * G_TIME_SPAN_MILLISECOND)
 #define MAX_PAUSE_US (5 * G_TIME_SPAN_SECOND)
 #define API "the API server"
 #define NODE "the Node"
@@ -112,7 +114,7 @@ mca_pass_await_health(McaPass *pass, const McaConfig *config, McaFindings *findi
         return TRUE;
 
     gint64 deadline = get_deadline(pass);
-    for (gint64 pause_us = FIRST_PAUSE_US;; pause_us = MIN(2 * pause_us, MAX_PAUSE_US)) {
+    for (gint64 start = g_get_monotonic_time();;) {
         g_autoptr(GPtrArray) checks = run_checks(pass, config, FALSE);
         gint64 left_us = deadline - g_get_monotonic_time();
 
@@ -123,6 +125,8 @@ mca_pass_await_health(McaPass *pass, const McaConfig *config, McaFindings *findi
             break;
 
         mca_pass_enter(pass, MCA_PHASE_VERIFY);
+        gint64 pause_us = (g_get_monotonic_time() - start) / PAUSE_PARTS;
+        pause_us = CLAMP(pause_us, MIN_PAUSE_US, MAX_PAUSE_US);
         g_usleep(MIN(pause_us, left_us));
         if (mca_state_dir_has(pass->host->disk, MCA_FILE_ROLLBACK))
             return FALSE;
