@@ -64,6 +64,13 @@ awaits_cluster(const Service *service)
 }
 
 static gboolean
+is_at_rest(const Service *service)
+{
+    return service->state != NULL && service->state->phase == MCA_PHASE_IDLE &&
+           mca_findings_ok(service->state->findings);
+}
+
+static gboolean
 on_timer(gpointer data)
 {
     Service *service = data;
@@ -345,7 +352,8 @@ on_cluster_event(McaClusterEvent event, gpointer data)
     Service *service = data;
 
     if (event == MCA_CLUSTER_TARGET_CHANGED) {
-        service->due = TRUE;
+        /* While the new target is being fetched, a pass with nothing to finish would only be in its way. */
+        service->due |= mca_cluster_get_target(service->cluster) != NULL || !is_at_rest(service);
         service->failures = 0;
     }
     mca_announcer_follow_cluster(service->announcer, service->state);
