@@ -108,6 +108,7 @@ libmca_a_SOURCES = \
 	daemon/engine/planning.c daemon/engine/planning.h \
 	daemon/engine/prepare.c \
 	daemon/engine/preview.c \
+	daemon/engine/pulling.c \
 	daemon/engine/reboot.c \
 	daemon/engine/revert.c \
 	daemon/engine/rollback.c \
@@ -180,6 +181,8 @@ libmca_a_SOURCES = \
 	daemon/os/commit-tree.c daemon/os/commit-tree.h \
 	daemon/os/compose.c daemon/os/compose.h \
 	daemon/os/deployments.c daemon/os/deployments.h \
+	daemon/os/idle.c \
+	daemon/os/idle.h \
 	daemon/os/layer-apply.c \
 	daemon/os/layer-format.c daemon/os/layer-format.h \
 	daemon/os/layer.c daemon/os/layer.h \

@@ -18,6 +18,7 @@
 #define DEFAULT_TAG_INTERVAL_S 3600
 #define DEFAULT_REBOOT_TIMEOUT_S 600
 #define DEFAULT_BOOT_TIMEOUT_S 900
+#define MIN_PULL_KIB_PER_S 64 /* well above the speed at which a pull counts as stalled */
 #define MAX_NUMBER 1000000
 
 void
@@ -221,6 +222,29 @@ set_tag_interval(McaSettings *settings, const char *value, GError **error)
 }
 
 static gboolean
+set_idle_staging(McaSettings *settings, const char *value, GError **error)
+{
+    guint seconds = 0;
+    if (!g_str_equal(value, "0") && !set_number(&seconds, value, error))
+        return FALSE;
+    settings->idle_staging_s = (int)seconds;
+    return TRUE;
+}
+
+static gboolean
+set_pull_limit(McaSettings *settings, const char *value, GError **error)
+{
+    guint64 limit = 0;
+    if (!g_str_equal(value, "0") &&
+        !g_ascii_string_to_unsigned(value, 10, MIN_PULL_KIB_PER_S, MAX_NUMBER, &limit, NULL))
+        return mca_fail(error, MCA_ERROR_INVALID_SETTINGS,
+                        "\"%s\" is not a whole number from %d to %d; write one, or 0 for no limit", value,
+                        MIN_PULL_KIB_PER_S, MAX_NUMBER);
+    settings->pull_kib_per_s = limit;
+    return TRUE;
+}
+
+static gboolean
 set_reboot_timeout(McaSettings *settings, const char *value, GError **error)
 {
     return set_number(&settings->reboot_timeout_s, value, error);
@@ -320,6 +344,8 @@ static const struct {
     {"quiet-period-ms", set_quiet_period},
     {"drain-timeout-s", set_drain_timeout},
     {"tag-interval-s", set_tag_interval},
+    {"idle-staging-s", set_idle_staging},
+    {"pull-limit-kib-per-s", set_pull_limit},
     {"pin-reserve-mib", set_pin_reserve},
     {"reboot-timeout-s", set_reboot_timeout},
     {"boot-timeout-s", set_boot_timeout},
@@ -433,6 +459,7 @@ mca_settings_load(McaTree *host, McaFindings *findings)
         .election_timeout_s = DEFAULT_ELECTION_TIMEOUT_S,
         .drain_timeout_s = DEFAULT_DRAIN_TIMEOUT_S,
         .tag_interval_s = DEFAULT_TAG_INTERVAL_S,
+        .idle_staging_s = -1,
         .pin_reserve_mib = DEFAULT_PIN_RESERVE_MIB,
         .reboot_timeout_s = DEFAULT_REBOOT_TIMEOUT_S,
         .boot_timeout_s = DEFAULT_BOOT_TIMEOUT_S,

@@ -30,6 +30,8 @@ typedef struct {
     char *kubelet_health_url;
     McaChoice rollback_on_lost_api; /* unset: except on the control plane */
     guint pin_reserve_mib;
+    int idle_staging_s;   /* or -1, if it is not set */
+    guint pull_kib_per_s; /* or 0 for no limit */
     guint tag_interval_s; /* or 0 for never */
 } McaSettings;
 

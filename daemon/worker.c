@@ -12,7 +12,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-/* Each thing that a worker waits for has its own limit. This one is for what nobody foresaw. */
+/* Each thing that a worker waits for has its own limit. This one is for what nobody foresaw. A pull that
+ * advances puts it off, since a layer that is cut short starts again from its first byte. */
 #define DEADLINE_S (4 * 3600)
 
 struct McaWorker {
@@ -84,6 +85,16 @@ on_exit_status(GObject *process, GAsyncResult *result, gpointer data)
     func(state, TRUE, func_data);
 }
 
+static gboolean
+on_deadline(gpointer data)
+{
+    McaWorker *worker = data;
+    worker->deadline = 0;
+    g_warning("the worker has run for %d hours, and is stopped", DEADLINE_S / 3600);
+    mca_worker_kill(worker);
+    return G_SOURCE_REMOVE;
+}
+
 /* A line is one letter, P for progress or R for the result, and a state. */
 static void
 on_line(GObject *stream, GAsyncResult *result, gpointer data)
@@ -98,6 +109,10 @@ on_line(GObject *stream, GAsyncResult *result, gpointer data)
 
     g_autoptr(GBytes) bytes = length > 0 ? g_bytes_new_static(line + 1, length - 1) : NULL;
     McaState *state = bytes != NULL ? mca_state_parse(bytes, NULL) : NULL;
+    if (state != NULL && state->pull.image != NULL) {
+        g_clear_handle_id(&worker->deadline, g_source_remove);
+        worker->deadline = g_timeout_add_seconds(DEADLINE_S, on_deadline, worker);
+    }
     if (state != NULL && line[0] == 'R' && worker->result == NULL)
         worker->result = state;
     else if (state != NULL)
@@ -109,16 +124,6 @@ void
 mca_worker_kill(McaWorker *worker)
 {
     g_subprocess_force_exit(worker->process);
-}
-
-static gboolean
-on_deadline(gpointer data)
-{
-    McaWorker *worker = data;
-    worker->deadline = 0;
-    g_warning("the worker has run for %d hours, and is stopped", DEADLINE_S / 3600);
-    mca_worker_kill(worker);
-    return G_SOURCE_REMOVE;
 }
 
 static void

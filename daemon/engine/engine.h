@@ -40,11 +40,18 @@ typedef struct {
     gboolean before_kubelet; /* the caller holds units back, so neither they nor the cluster are asked */
 } McaHealthOptions;
 
+/* How staging holds back while workloads are serving. With 0, it does not. */
+typedef struct {
+    guint idle_s;
+    guint pull_kib_per_s;
+} McaRestraint;
+
 typedef struct {
     McaOccasion occasion;
     const char
         *boot_failure; /* for MCA_OCCASION_BOOT: why this boot condemns the update that it tries; or NULL */
     McaHealthOptions health;
+    McaRestraint restraint;
     gboolean reboot;           /* whether the agent may ask for one */
     const McaWindows *windows; /* for that; with NULL, inhibitor locks do not hold it either */
     GTimeZone *zone;           /* theirs; NULL if it is unknown */

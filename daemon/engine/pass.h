@@ -16,12 +16,10 @@ typedef struct {
     McaRequest *rollback; /* while it stands in for the caller's, which is then @deferred */
     const McaRequest *deferred;
     McaState *state;
-    char *target_key;           /* the request's, or NULL */
-    McaPlan *plan;              /* for the request, on the host as it is */
-    McaTarget *stored;          /* the target of the update under way, if it had to be read back */
-    GBytes *saved;              /* the state as it is on disk */
-    McaProgress outer_progress; /* the caller's, while the pass has put its own in the back end */
-    gint64 next_report_us;      /* of a pull's progress */
+    char *target_key;  /* the request's, or NULL */
+    McaPlan *plan;     /* for the request, on the host as it is */
+    McaTarget *stored; /* the target of the update under way, if it had to be read back */
+    GBytes *saved;     /* the state as it is on disk */
     int lock;
     gboolean history_is_current;
     gboolean borrowed_os; /* the host has its back end only for the update under way */
@@ -37,6 +35,11 @@ gboolean mca_phase_commit(McaPass *pass);
 gboolean mca_phase_activate(McaPass *pass);
 gboolean mca_phase_verify(McaPass *pass);
 gboolean mca_phase_revert(McaPass *pass);
+
+/* Has the back end stage the plan's OS. Stores the pull's progress, and spares the workloads if there are
+ * any.
+ */
+McaDeployment *mca_pass_pull_and_stage(McaPass *pass, McaFindings *findings);
 
 /* The first half of the commit phase, which only the pass that made the plan runs. */
 gboolean mca_pass_begin_commit(McaPass *pass);

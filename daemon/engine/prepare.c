@@ -8,8 +8,6 @@
 #include "daemon/host/state-dir.h"
 #include "policy/disruption.h"
 
-#define PULL_REPORT_INTERVAL_US (2 * G_TIME_SPAN_SECOND)
-
 /* The answer to a request that comes to nothing. */
 static gboolean
 give_up(McaPass *pass)
@@ -169,39 +167,6 @@ is_staged(const McaPass *pass, const McaOsStatus *os)
            g_strcmp0(os->booted->id, pass->state->previous_deployment) == 0;
 }
 
-static void
-on_pull_progress(gpointer data, const char *image, guint64 done_bytes, guint64 total_bytes)
-{
-    McaPass *pass = data;
-    McaPull *pull = &pass->state->pull;
-    gint64 now = g_get_monotonic_time();
-
-    if (pass->outer_progress.report != NULL)
-        pass->outer_progress.report(pass->outer_progress.data, image, done_bytes, total_bytes);
-    if (done_bytes == 0 || now < pass->next_report_us)
-        return;
-
-    pass->next_report_us = now + PULL_REPORT_INTERVAL_US;
-    mca_string_set(&pull->image, image);
-    pull->done_bytes = done_bytes;
-    pull->total_bytes = total_bytes;
-    mca_pass_enter(pass, MCA_PHASE_PREPARE);
-}
-
-static McaDeployment *
-pull_and_stage(McaPass *pass, McaFindings *findings)
-{
-    McaOs *os = pass->host->os;
-
-    pass->outer_progress = os->progress;
-    os->progress = (McaProgress){on_pull_progress, pass};
-    /* Registry settings that arrive with this config already count for its pull. */
-    McaDeployment *staged = os->class->stage_locked(os, pass->plan->os, pass->plan->result, findings);
-    os->progress = pass->outer_progress;
-    g_clear_pointer(&pass->state->pull.image, g_free);
-    return staged;
-}
-
 /* An update that reboots gets its own deployment, even of the same commit, so that the booted one is a way
  * back that needs no agent. It is locked, so that an unplanned reboot cannot start the new OS on the old
  * files. */
@@ -219,7 +184,7 @@ stage(McaPass *pass, McaFindings *findings)
         mca_waiting_end(state);
         if (!mca_pass_enter(pass, MCA_PHASE_PREPARE))
             return FALSE;
-        g_autoptr(McaDeployment) staged = pull_and_stage(pass, findings);
+        g_autoptr(McaDeployment) staged = mca_pass_pull_and_stage(pass, findings);
         if (staged == NULL)
             return FALSE;
         mca_string_set(&state->deployment, staged->id);

@@ -2,6 +2,7 @@
 
 #include "daemon/os/commit-tree.h"
 #include "daemon/os/compose.h"
+#include "daemon/os/idle.h"
 #include "daemon/os/libostree.h"
 #include "policy/extension-trees.h"
 
@@ -120,6 +121,7 @@ stage_build(McaOs *os, const McaBuild *build, GError **error)
 static McaDeployment *
 native_stage_locked(McaOs *os, const McaOsSpec *spec, McaTree *host, McaFindings *findings)
 {
+    G_GNUC_UNUSED g_autoptr(McaIdle) idle = mca_idle_begin(os->idle_s);
     g_autoptr(GError) error = NULL;
     g_autoptr(GHashTable) growth = NULL;
     g_autoptr(McaBuild) build = build_commit(os, spec, host, findings, &growth, &error);

@@ -77,6 +77,7 @@ typedef struct {
 struct McaOs {
     const McaOsClass *class;
     McaProgress progress; /* of its pulls; the caller sets it */
+    guint idle_s;         /* likewise: for how long staging may run at idle priority, if the back end can */
 };
 
 void mca_os_free(McaOs *os);

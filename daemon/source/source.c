@@ -19,6 +19,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define DEFAULT_IDLE_STAGING_S 600
 #define DEFAULT_HEALTH_TIMEOUT_S 600
 
 gboolean
@@ -236,8 +237,16 @@ mca_source_get_options(const McaSource *source)
         health.timeout_s = DEFAULT_HEALTH_TIMEOUT_S;
     if (mca_source_is_cluster(source) && (health.node_name = get_node_name(source)) != NULL)
         health.kubeconfig = mca_source_locate_kubeconfig(source, NULL);
-    return (McaEngineOptions){
-        .health = health, .reboot = settings->reboot, .windows = &settings->windows, .zone = settings->zone};
+
+    /* Nor are there workloads to spare. */
+    guint usual_idle_s = source->host->root == NULL ? DEFAULT_IDLE_STAGING_S : 0;
+    McaRestraint restraint = {settings->idle_staging_s >= 0 ? (guint)settings->idle_staging_s : usual_idle_s,
+                              settings->pull_kib_per_s};
+    return (McaEngineOptions){.health = health,
+                              .restraint = restraint,
+                              .reboot = settings->reboot,
+                              .windows = &settings->windows,
+                              .zone = settings->zone};
 }
 
 McaCluster *
