@@ -7,10 +7,13 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from beds.agent import snapshot
 from beds.process import run
 from bench.table import Figure
+
+T = TypeVar("T")
 
 ROUNDS = 5
 DISK_BYTES = 24 << 30
@@ -25,17 +28,19 @@ class WrongResult(Exception):
 
 
 @contextmanager
-def journalled_disk() -> Iterator[Path]:
+def journalled_disk(size: int = DISK_BYTES) -> Iterator[Path]:
     """A new ext4 on a loop device, in a sparse file under $TMPDIR or /var/tmp."""
     with tempfile.TemporaryDirectory(prefix="bench-", dir=os.environ.get("TMPDIR", "/var/tmp")) as name:
         image, disk = Path(name, "image"), Path(name, "disk")
         disk.mkdir()
         image.touch()
-        os.truncate(image, DISK_BYTES)
+        os.truncate(image, size)
         # Lazy initialisation would write in the background of the first rounds.
         run("mkfs.ext4", "-q", "-O", "has_journal", "-E", "lazy_itable_init=0,lazy_journal_init=0", image)
         run("mount", "-o", "loop", image, disk)
         try:
+            # With a second cache below it, each flush would wait for all that anybody has written.
+            run("losetup", "--direct-io=on", run("findmnt", "--noheadings", "--output=SOURCE", disk).strip())
             yield disk
         finally:
             run("umount", "--recursive", disk)
@@ -46,11 +51,16 @@ def settle(path: Path) -> None:
     run("sync", "--file-system", path)
 
 
+def timed(work: Callable[[], T]) -> tuple[float, T]:
+    """The wall time of `work`, and its result."""
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
 def seconds(*command: str | Path) -> float:
     """The wall time of a command that must succeed."""
-    start = time.perf_counter()
-    run(*command)
-    return time.perf_counter() - start
+    return timed(lambda: run(*command))[0]
 
 
 def peak_megabytes(*command: str | Path) -> float:
