@@ -7,6 +7,9 @@
 
 #include <string.h>
 
+#define ESCAPED_CHARACTERS                                                                                   \
+    "\"\\\1\2\3\4\5\6\7\10\11\12\13\14\15\16\17\20\21\22\23\24\25\26\27\30\31\32\33\34\35\36\37"
+
 json_t *
 mca_json_get(const json_t *object, const char *path)
 {
@@ -58,11 +61,61 @@ append_text(const char *piece, size_t size, void *buffer)
     return 0;
 }
 
+static void
+append_string(McaBuffer *text, const char *string, gsize length)
+{
+    if (strcspn(string, ESCAPED_CHARACTERS) == length) {
+        mca_buffer_append(text, "\"", 1);
+        mca_buffer_append(text, string, length);
+        mca_buffer_append(text, "\"", 1);
+    } else {
+        g_autoptr(json_t) value = json_stringn_nocheck(string, length);
+        json_dump_callback(value, append_text, text, JSON_ENCODE_ANY);
+    }
+}
+
+/* The same bytes as jansson's, which decodes each character of a string to see whether it needs an escape. A
+ * config is nearly all strings that need none. */
+static void
+append_compact(McaBuffer *text, json_t *value)
+{
+    const char *key;
+    size_t i = 0;
+    json_t *child;
+
+    if (json_is_string(value)) {
+        append_string(text, json_string_value(value), json_string_length(value));
+    } else if (json_array_size(value) > 0) {
+        json_array_foreach (value, i, child) {
+            mca_buffer_append(text, i == 0 ? "[" : ",", 1);
+            append_compact(text, child);
+        }
+        mca_buffer_append(text, "]", 1);
+    } else if (json_object_size(value) > 0) {
+        json_object_foreach (value, key, child) {
+            mca_buffer_append(text, i++ == 0 ? "{" : ",", 1);
+            append_string(text, key, strlen(key));
+            mca_buffer_append(text, ":", 1);
+            append_compact(text, child);
+        }
+        mca_buffer_append(text, "}", 1);
+    } else {
+        json_dump_callback(value, append_text, text, JSON_ENCODE_ANY);
+    }
+}
+
 GBytes *
 mca_json_dump(const json_t *value, size_t flags)
 {
     McaBuffer text = {0};
-    json_dump_callback(value, append_text, &text, flags | JSON_ENCODE_ANY);
+    if (flags == JSON_COMPACT) {
+        /* A buffer that grew would leave a trail of holes as large as itself. */
+        text.room = mca_json_measure((json_t *)value).bytes + strlen("\n");
+        text.data = g_malloc(text.room);
+        append_compact(&text, (json_t *)value);
+    } else {
+        json_dump_callback(value, append_text, &text, flags | JSON_ENCODE_ANY);
+    }
     mca_buffer_append(&text, "\n", 1);
     return mca_buffer_steal(&text);
 }
@@ -102,8 +155,9 @@ mca_json_count_values(const char *text, gsize size)
 static gsize
 measure_string(const char *text)
 {
-    gsize bytes = strlen("\"\"");
-    for (const guchar *c = (const guchar *)text; *c != '\0'; c++)
+    gsize plain = strcspn(text, ESCAPED_CHARACTERS);
+    gsize bytes = plain + strlen("\"\"");
+    for (const guchar *c = (const guchar *)text + plain; *c != '\0'; c++)
         if (*c >= ' ')
             bytes += *c == '"' || *c == '\\' ? 2 : 1;
         else

@@ -113,6 +113,20 @@ test_written_yaml_reads_back_the_same(void)
     g_assert_true(json_equal(json_array_get(documents, 0), value));
 }
 
+static void
+test_compact_json_is_what_jansson_writes(void)
+{
+    g_autoptr(json_t) value = json_loads(
+        "{\"z\": [1, -1.5, true, null, {}, [], [[]], \"\", \"\\u00e9/\"], \"a\\n\": {\"\": 0}}", 0, NULL);
+    for (char c = 0; c < G_MAXINT8; c++)
+        json_array_append_new(json_object_get(value, "z"), json_stringn((char[]){'a', c, 0x7f}, 3));
+
+    g_autoptr(GBytes) ours = mca_json_dump(value, JSON_COMPACT);
+    g_autofree char *text = json_dumps(value, JSON_COMPACT);
+    g_autofree char *line = g_strconcat(text, "\n", NULL);
+    g_assert_cmpmem(g_bytes_get_data(ours, NULL), g_bytes_get_size(ours), line, strlen(line));
+}
+
 int
 main(int argc, char **argv)
 {
@@ -123,5 +137,7 @@ main(int argc, char **argv)
                     test_names_the_line_and_the_cause_but_no_value);
     g_test_add_func("/document/limits-hold-for-all-files-together", test_limits_hold_for_all_files_together);
     g_test_add_func("/document/written-yaml-reads-back-the-same", test_written_yaml_reads_back_the_same);
+    g_test_add_func("/document/compact-json-is-what-jansson-writes",
+                    test_compact_json_is_what_jansson_writes);
     return g_test_run();
 }
