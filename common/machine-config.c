@@ -250,6 +250,7 @@ mca_config_free(McaConfig *config)
     g_hash_table_unref(config->install_only);
     json_decref(config->manifest);
     json_decref(config->spec);
+    g_bytes_unref(config->text);
     g_free(config);
 }
 
@@ -291,7 +292,19 @@ mca_config_find_unit(const McaConfig *config, const char *name)
 GBytes *
 mca_config_serialize(const McaConfig *config)
 {
-    return mca_json_dump(config->manifest, JSON_COMPACT);
+    return config->text != NULL ? g_bytes_ref(config->text) : mca_json_dump(config->manifest, JSON_COMPACT);
+}
+
+void
+mca_config_seal(McaConfig *config)
+{
+    if (config->text != NULL)
+        return;
+
+    json_object_del(mca_json_get(config->spec, "config.storage"), "files");
+    config->text = mca_config_serialize(config);
+    g_autoptr(json_t) whole = config->manifest;
+    config->manifest = json_pack("{s:O*}", "metadata", json_object_get(whole, "metadata"));
 }
 
 /* Each value goes in with its length, so that no two configs give the same bytes. NULL is -1. */

@@ -69,6 +69,7 @@ typedef struct {
         *install_only; /* each part that only Ignition can apply, such as "storage.disks", to its hash */
     json_t *manifest;  /* as it was given; for printing and storing */
     json_t *spec;      /* filtered, with Ignition raised to 3.5; for merging */
+    GBytes *text;      /* the manifest, once it is sealed */
 } McaConfig;
 
 /* Adds every problem to the findings. With any, the result is faulty. */
@@ -81,6 +82,10 @@ McaConfig *mca_config_parse(GBytes *bytes, const char *file, McaFindings *findin
 
 /* The unit @name, or NULL. */
 const McaUnit *mca_config_find_unit(const McaConfig *config, const char *name);
+
+/* Keeps the manifest as text, which is far smaller. Only its metadata stays in @manifest, and @spec loses its
+ * files, so the config can be planned and stored, but no longer merged or printed. */
+void mca_config_seal(McaConfig *config);
 
 /* One line of JSON, as currentconfig holds it. */
 GBytes *mca_config_serialize(const McaConfig *config);

@@ -11,6 +11,8 @@
 #include "policy/live-image.h"
 #include "policy/next-tree.h"
 
+#include <malloc.h>
+
 static char *
 hash_with_pins(const char *text, const McaTarget *target)
 {
@@ -124,6 +126,10 @@ McaPlan *
 mca_planning_plan_first(McaHost *host, const McaOsStatus *os, McaTarget *target, gboolean look_up_tags,
                         McaState *state)
 {
+    /* Sealing frees many small blocks, which malloc() would keep and could not use for a large file. */
+    mca_config_seal(target->config);
+    malloc_trim(0);
+
     McaPlan *plan = mca_planning_plan(host, os, state->live_deployment, target, state);
 
     g_clear_pointer(&state->storage_differences, g_ptr_array_unref);
