@@ -290,6 +290,7 @@ libmca_a_SOURCES = \
 	policy/plan/os.c \
 	policy/plan/plan.c policy/plan/plan.h \
 	policy/plan/preflight.c \
+	policy/plan/snapshot.c policy/plan/snapshot.h \
 	policy/plan/storage.c \
 	policy/plan/synced.c \
 	policy/plan/units.c \

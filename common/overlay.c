@@ -97,6 +97,12 @@ mca_overlay_set(McaTree *tree, const char *path, McaInode *inode)
     g_hash_table_insert(overlay->inodes, g_strdup(path), mca_inode_ref(inode));
 }
 
+void
+mca_overlay_set_base(McaTree *tree, McaTree *base)
+{
+    ((Overlay *)tree)->base = base;
+}
+
 GPtrArray *
 mca_overlay_get_paths(McaTree *tree)
 {

@@ -140,8 +140,10 @@ mca_draft_compare(McaDraft *draft)
     g_autoptr(GHashTable) open = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
     MCA_FOREACH (const char, path, paths) {
-        g_autoptr(McaInode) found = mca_draft_lookup(draft, draft->facts->tree, path, MCA_LOOKUP_CONTENTS);
         g_autoptr(McaInode) wanted = mca_draft_lookup(draft, draft->tree, path, MCA_LOOKUP_CONTENTS);
+        if (g_hash_table_lookup(draft->intact, path) == wanted)
+            continue;
+        g_autoptr(McaInode) found = mca_draft_lookup(draft, draft->facts->tree, path, MCA_LOOKUP_CONTENTS);
         if (is_in_place(draft, path, found, wanted))
             continue;
 

@@ -148,8 +148,12 @@ save_if_drifted(McaDraft *draft, const char *path, const McaRecord *record)
         return;
     g_autoptr(McaInode) found = mca_draft_lookup(draft, draft->facts->tree, path, MCA_LOOKUP_CONTENTS);
     g_autoptr(McaInode) wanted = mca_draft_lookup(draft, draft->tree, path, MCA_LOOKUP_CONTENTS);
-    if ((found->type != MCA_INODE_FILE && found->type != MCA_INODE_SYMLINK) || mca_inode_equal(found, wanted))
+    if (found->type != MCA_INODE_FILE && found->type != MCA_INODE_SYMLINK)
         return;
+    if (mca_inode_equal(found, wanted)) {
+        g_hash_table_insert(draft->intact, (gpointer)path, g_steal_pointer(&wanted));
+        return;
+    }
 
     g_autofree char *fingerprint = mca_inode_fingerprint(found);
     g_autoptr(McaInode) shipped = mca_draft_get_default(draft, path);

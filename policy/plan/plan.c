@@ -7,6 +7,7 @@
 #include "policy/disruption.h"
 #include "policy/installed.h"
 #include "policy/plan/draft.h"
+#include "policy/plan/snapshot.h"
 
 McaTarget *
 mca_target_new(McaConfig *config, const char *layered_image)
@@ -108,18 +109,27 @@ put_records(McaDraft *draft, GBytes *config)
     put_record(draft, MCA_LEDGER, ledger, 0600);
 }
 
+/* The config that was applied last, or NULL. If it is @wanted, the plan need not hold a second copy. */
+static GBytes *
+read_record(McaDraft *draft, const char *path, GBytes *wanted)
+{
+    g_autoptr(McaInode) file = mca_draft_follow(draft, path, MCA_LOOKUP_CONTENTS);
+    if (file->contents == NULL)
+        return NULL;
+    return g_bytes_ref(g_bytes_equal(file->contents, wanted) ? wanted : file->contents);
+}
+
 static void
 draw_up(McaDraft *draft)
 {
     g_autoptr(GBytes) wanted = mca_config_serialize(draft->target->config);
     const char *record = mca_installed_locate_current(draft->tree);
-    g_autoptr(McaInode) stored = mca_draft_follow(draft, record, MCA_LOOKUP_CONTENTS);
-    gboolean same_bytes = stored->contents != NULL && g_bytes_equal(stored->contents, wanted);
+    g_autoptr(GBytes) stored = read_record(draft, record, wanted);
     g_autoptr(McaConfig) parsed =
-        stored->contents != NULL && !same_bytes ? parse_current_config(draft, stored->contents) : NULL;
+        stored != NULL && stored != wanted ? parse_current_config(draft, stored) : NULL;
     g_autofree char *image = g_strstrip(mca_draft_read_text(draft, MCA_CURRENT_IMAGE));
 
-    draft->current = same_bytes ? draft->target->config : parsed;
+    draft->current = stored == wanted ? draft->target->config : parsed;
     draft->plan->current_name = g_strdup(draft->current != NULL ? draft->current->name : NULL);
     draft->plan->current_image = g_strdup(mca_text_is_empty(image) ? NULL : image);
 
@@ -142,7 +152,7 @@ draw_up(McaDraft *draft)
     gboolean same_config = means_the_same(draft->current, draft->target->config);
     draft->plan->is_current =
         same_config && g_strcmp0(draft->plan->current_image, draft->target->layered_image) == 0;
-    put_records(draft, same_config && g_str_equal(record, MCA_CURRENT_CONFIG) ? stored->contents : wanted);
+    put_records(draft, same_config && g_str_equal(record, MCA_CURRENT_CONFIG) ? stored : wanted);
     mca_draft_compare(draft);
     mca_draft_preflight(draft);
 }
@@ -150,19 +160,28 @@ draw_up(McaDraft *draft)
 McaPlan *
 mca_plan_new(const McaTarget *target, const McaFacts *facts)
 {
+    g_autoptr(McaTree) snapshot = mca_snapshot_new(facts->tree);
+    McaFacts fixed = *facts;
+    fixed.tree = snapshot;
+
     McaPlan *plan = g_new0(McaPlan, 1);
     plan->findings = mca_findings_new();
     plan->changes = mca_changes_new();
     plan->actions = mca_actions_new();
     plan->steps = mca_steps_new();
     plan->policy = mca_node_policy_ref(target->policy);
-    plan->result = mca_overlay_new(facts->tree);
+    plan->result = mca_overlay_new(snapshot);
 
     g_autoptr(GHashTable) claims = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, claim_free);
     g_autoptr(GHashTable) changes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    draw_up(
-        &(McaDraft){target, facts, plan, plan->findings, plan->result, .claims = claims, .changes = changes});
+    g_autoptr(GHashTable) intact =
+        g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)mca_inode_unref);
+    draw_up(&(McaDraft){target, &fixed, plan, plan->findings, plan->result, .claims = claims,
+                        .changes = changes, .intact = intact});
     mca_disruption_decide(plan);
+
+    /* The result outlives this moment. */
+    mca_overlay_set_base(plan->result, facts->tree);
     return plan;
 }
 

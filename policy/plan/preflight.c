@@ -65,16 +65,32 @@ check_demand(gpointer key, gpointer value, gpointer findings)
                         demand->example, left, needed);
 }
 
+/* A path where nothing stands yet has the room of its directory. @rooms keeps that for its siblings. */
+static McaRoom
+measure(const McaFacts *facts, const McaStep *step, GHashTable *rooms)
+{
+    g_autofree char *parent = g_path_get_dirname(step->path);
+    const McaRoom *known = g_hash_table_lookup(rooms, parent);
+    if (known != NULL && step->before->type == MCA_INODE_ABSENT)
+        return *known;
+
+    McaRoom room = facts->measure(facts->measure_data, step->path);
+    if (room.obstacle == NULL)
+        g_hash_table_insert(rooms, g_steal_pointer(&parent), g_memdup2(&room, sizeof room));
+    return room;
+}
+
 static void
 check_room(McaDraft *draft)
 {
     const McaFacts *facts = draft->facts;
     g_autoptr(GHashTable) demands = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+    g_autoptr(GHashTable) rooms = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     guint64 state_bytes = 0;
 
     MCA_FOREACH (const McaStep, step, draft->plan->steps->paths) {
         const McaClaim *claim = g_hash_table_lookup(draft->claims, step->path);
-        McaRoom room = facts->measure(facts->measure_data, step->path);
+        McaRoom room = measure(facts, step, rooms);
         const char *obstacle = find_obstacle(facts, step, claim, &room);
 
         /* What stops a parent directory stops the file in it, which is reported. */
