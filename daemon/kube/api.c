@@ -247,18 +247,23 @@ give_up(McaApiRequest *request, const GError *cause)
     request->idle = g_idle_add(on_not_started, request);
 }
 
-static McaConnection *
-choose_connection(const McaApiRequest *request, const McaKubeconfig *config, GError **error)
+static gboolean
+choose_connection(McaApiRequest *request, const McaKubeconfig *config, GError **error)
 {
     McaApi *api = request->api;
-    if (request->event == NULL)
-        return mca_connection_new(config, error);
+    if (request->event == NULL) {
+        request->connection = mca_connection_new(config, error);
+        return request->connection != NULL;
+    }
 
     if (api->shared == NULL || !mca_connection_suits(api->shared, config)) {
         g_clear_pointer(&api->shared, mca_connection_unref);
         api->shared = mca_connection_new(config, error);
     }
-    return api->shared != NULL ? mca_connection_ref(api->shared) : NULL;
+    if (api->shared == NULL)
+        return FALSE;
+    request->connection = mca_connection_ref(api->shared);
+    return TRUE;
 }
 
 static void
@@ -285,10 +290,12 @@ send_as(McaApiRequest *request, const McaKubeconfig *loaded)
     }
 
     request->credentials = mca_kube_identity_get_serial(request->identity);
-    request->connection = choose_connection(request, &config, &error);
-    if (request->connection != NULL)
-        mca_connection_apply(request->connection, easy, &config, request->path, request->event != NULL);
-    if (request->connection == NULL || !mca_transfers_add(transfers_of(request), easy, &error))
+    if (!choose_connection(request, &config, &error)) {
+        give_up(request, error);
+        return;
+    }
+    mca_connection_apply(request->connection, easy, &config, request->path, request->event != NULL);
+    if (!mca_transfers_add(transfers_of(request), easy, &error))
         give_up(request, error);
 }
 
