@@ -111,6 +111,8 @@ class Fleet:
         self.pool = pool
         self.members: dict[str, Member] = {}
         self.settings = "quiet-period-ms=200\nelection-timeout-s=3\n"
+        self.patience_seconds = ROLLOUT_SECONDS
+        self.poll_seconds = 4 * POLL_SECONDS
         self._made: list[str] = []
         self.put({"apiVersion": API_VERSION, "kind": "MachineConfigPool", "metadata": {"name": pool},
                   "spec": {"nodeSelector": {"matchLabels": {ROLE + pool: ""}},
@@ -123,7 +125,8 @@ class Fleet:
         running = [member.daemon for member in self.members.values() if member.daemon is not None]
         for daemon in running:
             daemon.process.terminate()
-        statuses = [daemon.stop() for daemon in running]
+        # A second SIGTERM would kill one that is just leaving.
+        statuses = [daemon.process.wait(self.patience_seconds) for daemon in running]
         for member in self.members.values():
             if failure is not None:
                 print(f"== {member.name}\n{member.log()[-3000:]}")
@@ -146,14 +149,16 @@ class Fleet:
             self.cluster.request("POST", collection, manifest)
             self._made.append(path)
 
-    def add(self, name: str, labels: Mapping[str, str] | None = None, *, root: Path | None = None,
-            by_token: bool = False, port: int | None = None) -> Member:
-        """A Node, and its host, whose agent has yet to be started. `root` is a sysroot, `port` a relay's."""
+    def add_node(self, name: str, labels: Mapping[str, str] | None = None) -> None:
         labels = {ROLE + self.pool: ""} if labels is None else labels
         self.cluster.request("POST", NODES, {"metadata": {"name": name, "labels": labels},
                                              "status": {"conditions": [{"type": "Ready", "status": "True"}]}})
         self._made.append(f"{NODES}/{name}")
 
+    def add(self, name: str, labels: Mapping[str, str] | None = None, *, root: Path | None = None,
+            by_token: bool = False, port: int | None = None) -> Member:
+        """A Node, and its host, whose agent has yet to be started. `root` is a sysroot, `port` a relay's."""
+        self.add_node(name, labels)
         user = self.cluster.token_for(name) if by_token else self.cluster.certificate_for(name)
         kubeconfig = self.directory / f"{name}.kubeconfig"
         kubeconfig.write_text(self.cluster.kubeconfig(user=user).replace(
@@ -211,10 +216,10 @@ class Fleet:
             for member in self.members.values():
                 assert member.daemon is None or member.daemon.process.poll() is None, member.log()
             value = condition()
-            time.sleep(0 if value else 4 * POLL_SECONDS)
+            time.sleep(0 if value else self.poll_seconds)
             return value
 
-        return wait_for(checked, what, ROLLOUT_SECONDS)
+        return wait_for(checked, what, self.patience_seconds)
 
     def wait_for_condition(self, kind: str, **fields: str) -> Json:
         def met() -> Json | None:
@@ -315,6 +320,17 @@ class Witness:
             found += [Admission(name, frozenset(out)) for name in sorted(holders - before)]
             before = holders
         return found
+
+    def story(self, name: str) -> list[str]:
+        """What has happened to one Node, in order."""
+        words = ("release", "slot"), ("uncordon", "cordon"), ("", "Done")
+        told, before = [], (False, False, False)
+        for nodes, holders in self._replay():
+            node = nodes.get(name, {})
+            now = name in holders, node.get("unschedulable", False), node.get("state") == "Done"
+            told += [pair[new] for old, new, pair in zip(before, now, words) if old != new and pair[new]]
+            before = now
+        return told
 
     def most_draining(self) -> int:
         """The most nodes that agents had cordoned at once. This takes no word from the Leases."""
