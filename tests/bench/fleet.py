@@ -13,12 +13,14 @@ from pathlib import Path
 from beds.agent import file, machine_config
 from beds.fleet import BareCluster, Fleet, Witness
 from beds.kube_host import DRAINING_FILE
+from beds.process import wait_for
 from bench.harness import WrongResult
 from bench.meter import Meter
 from bench.table import Figure, Row
 
 IDLE_SECONDS = 120  # the server sends each watch a bookmark a minute
 QUIET_SECONDS = 5
+STARTING_AT_ONCE = 10
 FREED_SLOTS = 5
 ABOUT_THE_SAME = 1.25
 
@@ -106,7 +108,12 @@ def measure(bench: Bench) -> dict[str, Figure]:
     fleet = bench.fleet
     size = len(fleet.members)
     fleet.put(machine_config("00-worker"))
-    fleet.start()
+    # One machine cannot make the TLS handshakes of all of them in time.
+    for index, member in enumerate(members := list(fleet.members.values())):
+        member.start()
+        if index >= STARTING_AT_ONCE:
+            wait_for(lambda: "state=Done" in members[index - STARTING_AT_ONCE].log(), "an agent's start",
+                     fleet.patience_seconds)
     fleet.wait_until_updated()
     fleet.wait_for(lambda: not (late := bench.during(lambda: time.sleep(QUIET_SECONDS)).requests)
                    or set(late) == {fleet.elected()}, "the last Events")

@@ -1,6 +1,7 @@
 """A TCP relay to one of the benchmark's own servers, with a port for each client, which counts the bytes."""
 
 import asyncio
+import resource
 import threading
 from collections import Counter
 from contextlib import closing, suppress
@@ -20,6 +21,8 @@ class Meter:
         self._taken: Counter[str] = Counter()
 
     def __enter__(self) -> "Meter":
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
         self._thread.start()
         return self
 
