@@ -27,7 +27,7 @@ gboolean
 mca_notes_take_retry(McaDisk *disk, const char *mark, GError **error)
 {
     g_autofree char *taken = read_note(disk, RETRY_MARK_FILE);
-    if (g_strcmp0(taken, mark) == 0)
+    if (mark == NULL || g_strcmp0(taken, mark) == 0)
         return TRUE;
 
     g_autoptr(McaState) state = mca_state_load(disk, error);

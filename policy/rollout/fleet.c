@@ -22,12 +22,18 @@ mca_member_is_degraded(const McaMember *member)
     return same(member->state, "Degraded") || same(member->state, "Unreconcilable");
 }
 
+/* A mark that is gone is no retry: `kubectl replace` drops it. */
+static gboolean
+is_retried(const McaFleet *fleet, const McaHalt *halt)
+{
+    return fleet->retry != NULL && !same(halt->retry, fleet->retry);
+}
+
 const McaHalt *
 mca_fleet_find_halt(const McaFleet *fleet, const McaGoal *goal)
 {
     MCA_FOREACH (const McaHalt, halt, fleet->halts)
-        if (same(halt->pool, fleet->pool) && same(halt->retry, fleet->retry) &&
-            mca_goal_equal(&halt->goal, goal))
+        if (same(halt->pool, fleet->pool) && !is_retried(fleet, halt) && mca_goal_equal(&halt->goal, goal))
             return halt;
     return NULL;
 }
@@ -122,8 +128,7 @@ static void
 lift_halts(const McaFleet *fleet, GArray *moves)
 {
     MCA_FOREACH (const McaHalt, halt, fleet->halts)
-        if (same(halt->pool, fleet->pool) &&
-            (!same(halt->retry, fleet->retry) || !may_be_wanted(fleet, &halt->goal)))
+        if (same(halt->pool, fleet->pool) && (is_retried(fleet, halt) || !may_be_wanted(fleet, &halt->goal)))
             add_move(moves, (McaMove){MCA_MOVE_LIFT, .halt = halt});
 }
 

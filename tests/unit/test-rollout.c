@@ -164,6 +164,7 @@ test_pauses_and_halts(void)
         {"- w", FALSE, {"other", {"new"}}, NULL, "new", "b0"},
         {"- w", FALSE, {"p", {"new"}}, "again", "new", "lift b0"},
         {"- w", FALSE, {"p", {"new"}, "again"}, "again", "new", ""},
+        {"- w", FALSE, {"p", {"new"}, "again"}, NULL, "new", ""},
         {"- w", FALSE, {"p", {"new", "image"}}, NULL, "new", "lift b0"},
         {"- w", FALSE, {"p", {"old"}}, NULL, "new", "lift b0"},
         {"- wO w", FALSE, {"p", {"old"}}, NULL, "new", "c0"},
