@@ -43,6 +43,7 @@ typedef struct {
     guint failures;
     guint timer; /* to the next try, or the end of the wait for a drain or a reboot */
     guint tag_timer;
+    gint64 drain_began_us; /* or 0 */
     GError *drain_error;
 } Service;
 
@@ -75,6 +76,7 @@ on_timer(gpointer data)
 {
     Service *service = data;
     service->timer = 0;
+    service->drain_began_us = 0;
 
     if (awaits_drain(service) && service->cluster != NULL && !mca_cluster_is_drained(service->cluster)) {
         g_autofree char *cause = mca_cluster_explain_drain(service->cluster);
@@ -131,18 +133,32 @@ plan_tag_look_up(Service *service)
         service->tag_timer = g_timeout_add(add_jitter(interval_s * 1000), on_tag_timer, service);
 }
 
+/* A pass in the middle of a drain does not put its deadline off. */
+static guint
+limit_drain_ms(Service *service)
+{
+    gint64 now = g_get_monotonic_time();
+    if (service->drain_began_us == 0)
+        service->drain_began_us = now;
+
+    gint64 spent_ms = (now - service->drain_began_us) / G_TIME_SPAN_MILLISECOND;
+    return MAX((gint64)service->source->settings->drain_timeout_s * 1000 - spent_ms, 1);
+}
+
 static void
 plan_next_pass(Service *service)
 {
     const McaState *state = service->state;
     guint delay_ms = 0;
 
+    if (!awaits_drain(service))
+        service->drain_began_us = 0;
     if (state->going_down)
         delay_ms = service->source->settings->reboot_timeout_s * 1000;
     else if (!mca_findings_ok(state->findings))
         delay_ms = choose_retry_delay_ms(service);
     else if (awaits_drain(service))
-        delay_ms = service->source->settings->drain_timeout_s * 1000;
+        delay_ms = limit_drain_ms(service);
     else
         service->failures = 0;
 
