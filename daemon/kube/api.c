@@ -13,6 +13,7 @@
 /* The server ends a watch after a time in this range. One that outlasts it hangs on a dead connection. */
 #define WATCH_SHORTEST_S 240
 #define WATCH_LONGEST_S 300
+#define LASTING_FACTOR 12
 #define MAX_RETRY_AFTER_S 300
 #define MAX_BODY_BYTES (16 * MCA_MIB) /* or one event; etcd stores objects of up to 1.5 MiB by default */
 
@@ -24,6 +25,7 @@ struct McaApi {
     GBytes *authority;        /* or NULL */
     GQueue waiting;           /* the requests whose exec plugin runs */
     McaConnection *shared;    /* the one for the next watch, or NULL */
+    GQueue lasting;           /* the lasting watches that are on it */
     McaTransfers *transfers;
     /* Apart, since one answer in HTTP/1.1 makes libcurl share no socket to that server. */
     McaTransfers *watches;
@@ -44,6 +46,7 @@ struct McaApiRequest {
     char *path;
     GBytes *body;
     long timeout_s;
+    gboolean lasting;
 
     CURL *easy;
     McaConnection *connection;
@@ -63,6 +66,7 @@ transfers_of(const McaApiRequest *request)
 static void
 disconnect(McaApiRequest *request)
 {
+    g_queue_remove(&request->api->lasting, request);
     if (request->easy != NULL)
         mca_transfers_remove(transfers_of(request), request->easy);
     g_clear_pointer(&request->easy, curl_easy_cleanup);
@@ -247,6 +251,18 @@ give_up(McaApiRequest *request, const GError *cause)
     request->idle = g_idle_add(on_not_started, request);
 }
 
+/* Lasting watches end with it, since nothing would tell them that it has died. */
+static void
+drop_shared(McaApi *api)
+{
+    g_clear_pointer(&api->shared, mca_connection_unref);
+    for (McaApiRequest *request; (request = g_queue_pop_head(&api->lasting)) != NULL;) {
+        disconnect(request);
+        request->dismissed = TRUE;
+        request->idle = g_idle_add(on_not_started, request);
+    }
+}
+
 static gboolean
 choose_connection(McaApiRequest *request, const McaKubeconfig *config, GError **error)
 {
@@ -257,7 +273,7 @@ choose_connection(McaApiRequest *request, const McaKubeconfig *config, GError **
     }
 
     if (api->shared == NULL || !mca_connection_suits(api->shared, config)) {
-        g_clear_pointer(&api->shared, mca_connection_unref);
+        drop_shared(api);
         api->shared = mca_connection_new(config, error);
     }
     if (api->shared == NULL)
@@ -297,6 +313,8 @@ send_as(McaApiRequest *request, const McaKubeconfig *loaded)
     mca_connection_apply(request->connection, easy, &config, request->path, request->event != NULL);
     if (!mca_transfers_add(transfers_of(request), easy, &error))
         give_up(request, error);
+    else if (request->lasting)
+        g_queue_push_tail(&request->api->lasting, request);
 }
 
 static McaApiRequest *
@@ -341,9 +359,10 @@ on_transfer_ended(CURL *easy, CURLcode result)
     curl_easy_getinfo(easy, CURLINFO_PRIVATE, &private);
     McaApiRequest *request = (McaApiRequest *)private;
 
+    g_queue_remove(&request->api->lasting, request);
     /* The other watches would keep a socket open that leads nowhere, and each new one would join them. */
     if (result == CURLE_OPERATION_TIMEDOUT && request->connection == request->api->shared)
-        g_clear_pointer(&request->api->shared, mca_connection_unref);
+        drop_shared(request->api);
     if (request->credentials != 0 && status_of(request) == MCA_HTTP_UNAUTHORIZED) {
         mca_kube_identity_reject(request->identity, request->credentials);
         /* That a kept credential was revoked is no failure, unless the next is refused too. */
@@ -400,14 +419,16 @@ mca_api_send(McaApi *api, const McaApiCall *call, McaResponseFunc done, gpointer
 }
 
 McaApiRequest *
-mca_api_watch(McaApi *api, const char *path, McaEventFunc event, McaResponseFunc done, gpointer data)
+mca_api_watch(McaApi *api, const char *path, gboolean lasting, McaEventFunc event, McaResponseFunc done,
+              gpointer data)
 {
-    int duration_s = g_random_int_range(WATCH_SHORTEST_S, WATCH_LONGEST_S);
+    int duration_s = g_random_int_range(WATCH_SHORTEST_S, WATCH_LONGEST_S) * (lasting ? LASTING_FACTOR : 1);
     g_autofree char *full_path =
         g_strdup_printf("%s&watch=true&allowWatchBookmarks=true&timeoutSeconds=%d", path, duration_s);
 
     McaApiRequest *request = request_new(api, duration_s + REQUEST_TIMEOUT_S, done, data);
     request->event = event;
+    request->lasting = lasting;
     request->path = g_steal_pointer(&full_path);
     return start(request);
 }

@@ -69,9 +69,10 @@ json_t *mca_api_send_and_wait(McaApi *api, const McaApiCall *call, long *status,
 McaApiRequest *mca_api_get(McaApi *api, const char *path, McaResponseFunc done, gpointer data);
 McaApiRequest *mca_api_merge_patch(McaApi *api, const char *path, const json_t *patch, McaResponseFunc done,
                                    gpointer data);
-/* @path has a query, to which this adds what makes it a watch of a few minutes. */
-McaApiRequest *mca_api_watch(McaApi *api, const char *path, McaEventFunc event, McaResponseFunc done,
-                             gpointer data);
+/* @path has a query, to which this adds what makes it a watch of a few minutes. One that is @lasting takes up
+ * to an hour, and leaves it to one that is not to find out that the connection has died. */
+McaApiRequest *mca_api_watch(McaApi *api, const char *path, gboolean lasting, McaEventFunc event,
+                             McaResponseFunc done, gpointer data);
 
 /* No callback follows. */
 void mca_api_request_cancel(McaApiRequest *request);

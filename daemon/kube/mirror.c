@@ -135,7 +135,8 @@ start_watch(McaMirror *mirror)
     g_autofree char *path = g_strconcat(mirror->query, "resourceVersion=", version, NULL);
 
     mirror->opened_at_us = 0;
-    mirror->request = mca_api_watch(mirror->api, path, on_event, on_watch_ended, mirror);
+    mirror->request =
+        mca_api_watch(mirror->api, path, mirror->spec.lasting, on_event, on_watch_ended, mirror);
 }
 
 static void on_page(const McaResponse *response, gpointer data);

@@ -20,6 +20,7 @@ typedef struct {
     const char *label_selector; /* the same */
     /* If the cluster lacks the kind or forbids it, that is no error: it is empty, and seldom asked again. */
     gboolean optional;
+    gboolean lasting; /* see mca_api_watch() */
 
     McaMirrorReduceFunc reduce; /* if NULL, an item is the json_t of the object, without managedFields */
     GDestroyNotify free_item;   /* with @reduce */

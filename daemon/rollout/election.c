@@ -1,11 +1,14 @@
 #include "daemon/rollout/election.h"
 
+#include "common/collections.h"
 #include "common/error.h"
 #include "daemon/kube/retry.h"
 #include "daemon/rollout/lease.h"
 #include "policy/rollout/turn.h"
 
 #define RENEWALS_PER_TIMEOUT 3
+/* One for the Lease to run out, and the rest for another agent to notice. */
+#define RESTING_TIMEOUTS 5
 
 struct McaElection {
     McaApi *api;
@@ -17,10 +20,13 @@ struct McaElection {
 
     McaLease *held;    /* as we last wrote it; NULL unless we are elected */
     gboolean in_doubt; /* a renewal has failed, and may or may not have been stored */
-    gboolean needed;
+    McaNeed need;
     guint lookers;
     gboolean must_confirm;
     gboolean confirming;
+    char *trouble;
+    gint64 troubled_since_us;
+    gboolean resting;
 
     McaApiRequest *request;
     McaRetry retry;
@@ -32,21 +38,29 @@ on_timer(gpointer data)
 {
     McaElection *election = data;
     election->timer = 0;
+    election->resting = FALSE;
     mca_retry_now(&election->retry);
     return G_SOURCE_REMOVE;
 }
 
 static void
-follow(McaElection *election, guint lookers)
+look_later(McaElection *election, guint lookers)
 {
     guint limit_ms = mca_turn_limit_look_s(election->timeout_s, lookers) * 1000;
 
+    if (election->timer == 0)
+        election->timer = g_timeout_add(g_random_int_range(0, (gint32)limit_ms), on_timer, election);
+}
+
+static void
+follow(McaElection *election, guint lookers)
+{
     if (election->held != NULL)
         g_message("another agent now leads pool %s", election->pool);
     g_clear_pointer(&election->held, mca_lease_unref);
     mca_retry_succeeded(&election->retry);
-    if (election->needed)
-        election->timer = g_timeout_add(g_random_int_range(0, (gint32)limit_ms), on_timer, election);
+    if (election->need != MCA_NEED_NONE)
+        look_later(election, lookers);
     election->changed(election->data);
 }
 
@@ -57,6 +71,8 @@ on_written(const McaResponse *response, gpointer data)
     McaLease *lease = response->error == NULL ? mca_lease_from_json(response->object, NULL) : NULL;
 
     election->request = NULL;
+    if (election->in_doubt || election->held == NULL)
+        election->troubled_since_us = g_get_monotonic_time();
     election->in_doubt = lease == NULL;
     if (lease == NULL) {
         election->must_confirm |= election->confirming;
@@ -115,16 +131,39 @@ on_read(const McaResponse *response, gpointer data)
     }
 }
 
+static gboolean
+is_unfit(const McaElection *election)
+{
+    return election->trouble != NULL &&
+           g_get_monotonic_time() - election->troubled_since_us > election->timeout_s * G_TIME_SPAN_SECOND;
+}
+
+static void
+resign(McaElection *election)
+{
+    g_warning("this agent leaves pool %s for another to lead: %s", election->pool, election->trouble);
+    g_clear_pointer(&election->held, mca_lease_unref);
+    g_clear_pointer(&election->trouble, g_free);
+    election->resting = TRUE;
+    election->timer = g_timeout_add_seconds(election->timeout_s * RESTING_TIMEOUTS, on_timer, election);
+    election->changed(election->data);
+}
+
 static void
 attempt(gpointer data)
 {
     McaElection *election = data;
 
+    if (election->resting)
+        return;
     g_clear_handle_id(&election->timer, g_source_remove);
     if (election->request != NULL)
         return;
     if (election->held != NULL && !election->in_doubt) {
-        claim(election, election->held);
+        if (is_unfit(election))
+            resign(election);
+        else
+            claim(election, election->held);
         return;
     }
 
@@ -158,6 +197,7 @@ mca_election_free(McaElection *election)
     g_clear_handle_id(&election->timer, g_source_remove);
     mca_retry_clear(&election->retry);
     g_clear_pointer(&election->held, mca_lease_unref);
+    g_free(election->trouble);
     g_free(election->pool);
     g_free(election->node_name);
     g_free(election);
@@ -171,17 +211,27 @@ attempt_unless_due(McaElection *election)
 }
 
 void
-mca_election_set_needed(McaElection *election, gboolean needed)
+mca_election_set_need(McaElection *election, McaNeed need, guint machines)
 {
-    gboolean news = needed != election->needed;
+    gboolean news = need != election->need;
 
-    election->needed = needed;
-    if (!news || election->held != NULL)
+    election->need = need;
+    if (!news || election->held != NULL || election->resting)
         return;
-    if (needed)
-        attempt_unless_due(election);
-    else
+    if (need == MCA_NEED_NONE)
         g_clear_handle_id(&election->timer, g_source_remove);
+    else if (need == MCA_NEED_SLOT)
+        attempt_unless_due(election);
+    else if (election->request == NULL)
+        look_later(election, machines);
+}
+
+void
+mca_election_set_trouble(McaElection *election, const char *trouble)
+{
+    if (election->trouble == NULL)
+        election->troubled_since_us = g_get_monotonic_time();
+    mca_string_set(&election->trouble, trouble);
 }
 
 gboolean

@@ -16,8 +16,18 @@ McaElection *mca_election_new(McaApi *api, const char *pool, const char *node_na
                               McaElectionFunc changed, gpointer data);
 void mca_election_free(McaElection *election);
 
-/* While @needed, looks again from time to time. */
-void mca_election_set_needed(McaElection *election, gboolean needed);
+typedef enum {
+    MCA_NEED_NONE,
+    MCA_NEED_STATUS, /* the pool's, which all of its @machines miss in the same moment */
+    MCA_NEED_SLOT,
+} McaNeed;
+
+/* While there is a need, looks again from time to time; for a slot, also at once. */
+void mca_election_set_need(McaElection *election, McaNeed need, guint machines);
+
+/* Why this agent cannot do the elected one's work, or NULL. If that lasts for a timeout although renewals get
+ * through, it lets the Lease run out, and does not stand again for a while. */
+void mca_election_set_trouble(McaElection *election, const char *trouble);
 
 gboolean mca_election_is_won(const McaElection *election);
 

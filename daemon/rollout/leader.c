@@ -8,9 +8,9 @@
 
 struct McaLeader {
     McaOffice office;
-    gboolean has_rendering;
+    const char *revision; /* of the rendering; NULL if there is none */
     McaRendering rendering;
-    GStringChunk *strings; /* of that, and of the goal */
+    GStringChunk *strings; /* of those, and of the goal */
     guint gatherer;
 
     McaRound *round; /* or NULL */
@@ -144,8 +144,10 @@ look(gpointer data)
         g_autoptr(GArray) moves = mca_fleet_decide(&fleet);
         if (moves->len > 0)
             leader->round = mca_round_start(office, on_round_ended, leader);
+        else
+            mca_retry_clear(&leader->round_retry);
     }
-    if (pace.pool->object != NULL && leader->has_rendering && leader->status_request == NULL &&
+    if (pace.pool->object != NULL && leader->revision != NULL && leader->status_request == NULL &&
         leader->status_retry.timer == 0)
         publish(leader, pace.pool->object, &fleet);
     return G_SOURCE_REMOVE;
@@ -187,15 +189,34 @@ keep(McaLeader *leader, const char *text)
 }
 
 void
-mca_leader_follow(McaLeader *leader, const McaGoal *goal, const McaRendering *rendering)
+mca_leader_follow(McaLeader *leader, const char *revision, const McaGoal *goal, const McaRendering *rendering)
 {
-    g_string_chunk_clear(leader->strings);
-    leader->has_rendering = rendering != NULL;
-    leader->office.goal = (McaGoal){0};
+    /* A rendering stays true when this node's own update fails. */
+    if (rendering != NULL || g_strcmp0(revision, leader->revision) != 0) {
+        g_string_chunk_clear(leader->strings);
+        leader->revision = NULL;
+        leader->office.goal = (McaGoal){0};
+    }
     if (rendering != NULL) {
+        leader->revision = keep(leader, revision);
         leader->office.goal = (McaGoal){keep(leader, goal->config), keep(leader, goal->image)};
         leader->rendering = (McaRendering){keep(leader, rendering->stream), keep(leader, rendering->problem),
                                            rendering->awaits_image};
     }
     on_news(leader);
+}
+
+gboolean
+mca_leader_has_rendering(const McaLeader *leader)
+{
+    return leader->revision != NULL;
+}
+
+const GError *
+mca_leader_get_error(const McaLeader *leader)
+{
+    const GError *error = mca_objects_get_error(leader->office.objects);
+    if (error == NULL)
+        error = mca_roster_get_error(leader->office.roster);
+    return error != NULL ? error : leader->round_retry.error;
 }

@@ -11,5 +11,12 @@ McaLeader *mca_leader_new(const McaOffice *office);
 void mca_leader_free(McaLeader *leader);
 
 /* To be called when the objects, the election or this node's state have news. Copies its arguments.
- * @rendering is NULL while this agent has not rendered the objects as they are now. */
-void mca_leader_follow(McaLeader *leader, const McaGoal *goal, const McaRendering *rendering);
+ * @revision is that of the objects, or NULL. @rendering is NULL unless the node's state speaks of them. */
+void mca_leader_follow(McaLeader *leader, const char *revision, const McaGoal *goal,
+                       const McaRendering *rendering);
+
+/* Whether it has had a rendering of the present revision, without which it writes no status. */
+gboolean mca_leader_has_rendering(const McaLeader *leader);
+
+/* Why it cannot grant slots, or NULL. */
+const GError *mca_leader_get_error(const McaLeader *leader);

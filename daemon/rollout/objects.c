@@ -148,7 +148,7 @@ mirror_kind(McaObjects *objects, McaApi *api, McaObjectKind kind)
     const McaKindInfo *info = mca_kind_get_info(kind);
     g_autofree char *what = g_strconcat(info->plural, ".", info->group, NULL);
     g_autofree char *path = g_strjoin("/", "/apis", info->group, info->versions[0], info->plural, NULL);
-    McaMirrorSpec spec = {what, path, .changed = on_pools, .data = objects};
+    McaMirrorSpec spec = {what, path, .lasting = TRUE, .changed = on_pools, .data = objects};
 
     if (kind != MCA_OBJECT_POOL) {
         spec.reduce = reduce;

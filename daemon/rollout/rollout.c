@@ -31,6 +31,8 @@ struct McaRollout {
     McaClusterTarget target; /* unknown if it has no revision */
     char *grant;             /* as the service last heard of it */
     gboolean in_pass;
+    char *offered;         /* the revision that the last pass was given, or NULL */
+    gboolean blind;        /* the last pass that was given one ended without a word on it */
     const McaState *state; /* or NULL */
     char *rolled_back;     /* the revision whose update this process has taken back, while it stays failed */
 
@@ -226,14 +228,29 @@ join_pool(McaRollout *rollout, const char *pool)
                                              rollout->settings.timeout_s, rollout->changed, rollout->data);
 }
 
+static const char *
+find_trouble(const McaRollout *rollout)
+{
+    const GError *error = mca_leader_get_error(rollout->leader);
+    if (error != NULL)
+        return error->message;
+    return rollout->blind && !mca_leader_has_rendering(rollout->leader)
+               ? "its own node keeps it from rendering the pool; see `mcagent status`"
+               : NULL;
+}
+
 static void
 follow_election(McaRollout *rollout, const McaFooting *footing, const McaPace *pace)
 {
     const json_t *pool = pace->pool->object;
+    McaNeed need = MCA_NEED_NONE;
 
-    mca_election_set_needed(rollout->election,
-                            footing->stage == MCA_STAGE_WANTS_SLOT ||
-                                (pool != NULL && !mca_pool_status_is_settled(pool, footing->desired.config)));
+    if (footing->stage == MCA_STAGE_WANTS_SLOT)
+        need = MCA_NEED_SLOT;
+    else if (pool != NULL && !mca_pool_status_is_settled(pool, footing->desired.config))
+        need = MCA_NEED_STATUS;
+    mca_election_set_need(rollout->election, need,
+                          json_integer_value(mca_json_get(pool, "status.machineCount")));
     if (!mca_election_is_won(rollout->election)) {
         g_clear_pointer(&rollout->leader, mca_leader_free);
         return;
@@ -246,8 +263,9 @@ follow_election(McaRollout *rollout, const McaFooting *footing, const McaPace *p
     const McaRendering rendering = {rollout->state->desired.stream, problem,
                                     .awaits_image = footing->stage == MCA_STAGE_IDLE &&
                                                     rollout->state->waiting_for != NULL};
-    mca_leader_follow(rollout->leader, &footing->desired,
+    mca_leader_follow(rollout->leader, rollout->target.revision, &footing->desired,
                       is_up_to_date(rollout) && rollout->state->rollback_from == NULL ? &rendering : NULL);
+    mca_election_set_trouble(rollout->election, find_trouble(rollout));
 }
 
 static void
@@ -290,7 +308,10 @@ mca_rollout_new(McaApi *api, McaNodeWatch *watch, McaReporter *reporter, const c
     const McaMirrorSpec controller = {"the machine-config controller's Lease",
                                       "/apis/coordination.k8s.io/v1/namespaces/" CONTROLLER_NAMESPACE
                                       "/leases",
-                                      CONTROLLER_LEASE, .changed = changed, .data = data};
+                                      CONTROLLER_LEASE,
+                                      .lasting = TRUE,
+                                      .changed = changed,
+                                      .data = data};
     McaRollout *rollout = g_new(McaRollout, 1);
 
     *rollout = (McaRollout){api, watch, reporter, g_strdup(node_name), *settings, changed, data};
@@ -314,6 +335,7 @@ mca_rollout_free(McaRollout *rollout)
     target_clear(&rollout->target);
     g_free(rollout->node_name);
     g_free(rollout->grant);
+    g_free(rollout->offered);
     g_free(rollout->rolled_back);
     g_free(rollout->obstacle);
     g_free(rollout);
@@ -340,6 +362,7 @@ mca_rollout_begin_pass(McaRollout *rollout)
     const McaNode *node = mca_node_watch_get(rollout->watch);
 
     rollout->in_pass = TRUE;
+    mca_string_set(&rollout->offered, rollout->target.revision);
     return node != NULL ? mca_seat_get_grant(rollout->seat, node) : NULL;
 }
 
@@ -355,6 +378,11 @@ mca_rollout_take_state(McaRollout *rollout, const McaState *state, gboolean last
     mca_string_set(&rollout->rolled_back, going_back || gone_back ? state->source_revision : NULL);
     rollout->state = state;
     rollout->in_pass &= !last;
+    if (rollout->offered != NULL) {
+        gboolean rendered =
+            g_strcmp0(state->source_revision, rollout->offered) == 0 && state->rollback_from == NULL;
+        rollout->blind = !rendered && (last || rollout->blind);
+    }
     /* At once, so that nobody takes the last update's drain for this one's. */
     if (!state->drain && may_write(rollout))
         mca_drain_want(rollout->drain, FALSE);

@@ -89,6 +89,7 @@ mca_seat_new(McaApi *api, const char *node_name, McaMirrorFunc changed, gpointer
     const McaMirrorSpec spec = {"this node's slot",
                                 MCA_LEASES_PATH,
                                 .label_selector = selector,
+                                .lasting = TRUE,
                                 .reduce = mca_lease_from_json,
                                 .free_item = mca_lease_unref,
                                 .changed = changed,

@@ -15,6 +15,7 @@ class Relay:
         self._changed = threading.Condition()
         self._allowance = math.inf
         self._sockets: list[socket.socket] = []
+        self._silenced: set[socket.socket] = set()
         self.port: int = self._listener.getsockname()[1]
         self.host = f"127.0.0.1:{self.port}"
 
@@ -35,6 +36,10 @@ class Relay:
             self._allowance = count
             self._changed.notify_all()
 
+    def silence_open_connections(self) -> None:
+        """They carry nothing more, and stay open. New ones work."""
+        self._silenced = set(self._sockets)
+
     def _accept(self) -> None:
         with contextlib.suppress(OSError):
             while True:
@@ -47,6 +52,8 @@ class Relay:
     def _copy(self, source: socket.socket, sink: socket.socket, metered: bool) -> None:
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 14):
+                if source in self._silenced:
+                    return
                 with self._changed:
                     self._changed.wait_for(lambda: not metered or self._allowance > 0)
                     self._allowance -= len(data) * metered

@@ -1,6 +1,7 @@
 """rollout=self, against the real API server, under the shipped definitions, rights and admission policy."""
 
 import http.client
+import itertools
 import json
 import random
 import signal
@@ -16,7 +17,9 @@ from beds.kube import NODES, OPERATOR_NAMESPACE, MissingProgram
 from beds.kube_host import DRAINING_FILE, HARMLESS_FILE
 from beds.os_host import version_of
 from beds.parts import missing, need
+from beds.relay import Relay
 from beds.release import push_named_stream
+from beds.reports import wait_for_event
 from beds.soak import SOAK
 from beds.sysroot import make_sysroot, remove
 from beds.workloads import Workloads, controller_manager
@@ -165,6 +168,11 @@ def test_a_halt_stands_until_a_retry_or_another_target(bare, tmp_path):
         # An admin's rollback halts the pool too, and the halt outlasts the node.
         admin.run("rollback", expect=None)
         fleet.wait_for_condition("Halted")
+        # `kubectl replace` drops the mark of the last retry, and that is no retry.
+        fleet.edit_pool({"mcagent/retry": None})
+        wait_until_asking(fleet, 0)
+        wait_until_asking(fleet, 0)
+        assert failed not in having(fleet, "bad") and fleet.status()["Halted"]["status"] == "True"
         fleet.members.pop(failed).kill()
         bare.request("DELETE", f"{NODES}/{failed}")
         fleet.add("halt-d").start()
@@ -214,6 +222,21 @@ def test_a_pause_a_cordon_and_the_soak_time_hold_back_even_an_update_with_no_dra
         assert [each["requestURI"] for each in bare.requests()[before:] if each["node"] == idle] == []
 
 
+def test_a_node_that_joins_wakes_no_herd(bare, tmp_path):
+    with Fleet(bare, tmp_path, "herd", maxUnavailable=3) as fleet:
+        fleet.settings = "quiet-period-ms=200\nelection-timeout-s=3600\n"
+        settle(fleet, "herd-a", "herd-b", "herd-c")
+        others = set(fleet.members) - {fleet.elected()}
+        before = len(bare.requests())
+        fleet.add_node("herd-d")
+        fleet.wait_for_condition("Updating")
+        bare.request("DELETE", f"{NODES}/herd-d")
+        fleet.wait_for_condition("Updated")
+        # By chance, one in some thousands does look.
+        assert others - {each["node"] for each in bare.requests()[before:]
+                         if each["requestURI"].endswith(".leader")}
+
+
 def test_a_holder_that_is_deleted_frees_its_slot_and_one_that_restarts_finishes(bare, tmp_path):
     with Fleet(bare, tmp_path, "hold") as fleet:
         old = settle(fleet, "hold-a", "hold-b")
@@ -240,6 +263,72 @@ def test_a_holder_that_is_deleted_frees_its_slot_and_one_that_restarts_finishes(
         last.start()
         assert fleet.wait_until_updated(old)["machineCount"] == 1
         assert not fleet.node(last.name)["unschedulable"] and last.read(DRAINING_FILE) == "new"
+
+
+def test_a_pod_that_never_leaves_ends_the_drain_at_its_deadline_however_often_objects_change(bare, tmp_path):
+    with Fleet(bare, tmp_path, "stay") as fleet:
+        old = settle(fleet, "stay-a")
+        member = fleet.members["stay-a"]
+        member.kill()
+        write_files(member.agent.root, {"etc/mcagent/mcagent.conf.d/drain.conf": "drain-timeout-s=4\n"})
+        member.start()
+        workloads = Workloads(bare, "stay-a")
+        workloads.run("db-0")
+        workloads.protect("db", 1)
+        fleet.edit_pool(paused=True)
+        set_config(fleet, "new")
+        wait_until_asking(fleet, 1)
+        fleet.edit_pool(paused=False)
+
+        def given_up(edits=itertools.count()):
+            if next(edits) % 3 == 0:
+                fleet.put(machine_config("50-else", role="else", files=[file("/etc/else", str(edits))]))
+            return "DrainFailed" in member.log()
+
+        fleet.wait_for(given_up, "the deadline")
+        pod = f"pod {workloads.namespace}/db-0: The disruption budget db"
+        assert pod in fleet.wait_for_condition("NodeDegraded")["NodeDegraded"]["message"]
+        fleet.wait_for(lambda: not fleet.node("stay-a")["unschedulable"], "the uncordon")
+        assert pod in fleet.node("stay-a")["reason"] and member.read(DRAINING_FILE) == "old"
+        assert fleet.holders() == {"stay-a"} and not workloads.terminating()
+
+        # Once it may leave, it is made again under its name on another node.
+        workloads.unprotect("db")
+        fleet.wait_for(workloads.terminating, "the eviction")
+        workloads.remove("db-0")
+        workloads.run("db-0", nodeName="another")
+        config = fleet.wait_until_updated(old)["configuration"]["name"]
+        assert set(workloads.pods()) == {"db-0"} and not workloads.terminating()
+        assert member.read(DRAINING_FILE) == "new" and not fleet.node("stay-a")["unschedulable"]
+        for reason in "Drain", "NodeDone":
+            wait_for_event(bare, "stay-a", reason, config)
+
+
+@pytest.mark.parametrize("fault", ["credentials", "state"])
+def test_an_elected_agent_that_cannot_do_the_work_makes_way(bare, tmp_path, fault):
+    with Fleet(bare, tmp_path, f"unfit-{fault}", maxUnavailable=2) as fleet:
+        unfit, sound = fleet.add(f"{fault}-a"), fleet.add(f"{fault}-b")
+        if fault == "credentials":
+            (tmp_path / f"{unfit.name}.kubeconfig").write_text(
+                (tmp_path / f"{sound.name}.kubeconfig").read_text())
+        else:
+            write_files(unfit.agent.root, {"var/lib/mcagent/state.json": '{"format": 1000}'})
+        set_config(fleet, "new")
+        unfit.start()
+        assert fleet.elected() == unfit.name
+        sound.start()
+        fleet.wait_for(lambda: fleet.status().get("readyMachineCount") == 1, "the other node's update")
+        assert having(fleet, "new") == {sound.name}
+
+
+@pytest.mark.skipif(not SOAK, reason="part of ./run soak")
+def test_an_edit_is_seen_within_minutes_although_the_connection_has_died_silently(bare, tmp_path):
+    with Relay(bare.port) as relay, Fleet(bare, tmp_path, "mute") as fleet:
+        fleet.add("mute-a", port=relay.port)
+        old = settle(fleet)
+        relay.silence_open_connections()
+        set_config(fleet, "new")
+        fleet.wait_until_updated(old)
 
 
 def test_the_control_plane_goes_one_at_a_time_and_a_node_with_no_role_is_a_worker(bare, tmp_path):
