@@ -255,7 +255,7 @@ def test_sources_in_the_settings_are_inside_the_root(agent, tree):
 
 
 @pytest.mark.parametrize("line", ["drift=maybe", "from=relative", "quiet-period-ms=1s", "pool=", "just words",
-                                  "[other]", "pool=edge.", "pool=-edge", "pool=edge # ours"])
+                                  "[other]", "pool=edge.", "pool=-edge", "pool=edge#ours"])
 def test_bad_setting_is_refused_with_its_line(agent, tree, source, line):
     write_files(tree, {SETTINGS: f"[mcagent]\n{line}\n"})
     result = agent.apply(source, expect=1)
