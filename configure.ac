@@ -40,6 +40,15 @@ AC_SUBST([systemdsystemunitdir], [$with_systemdsystemunitdir])
 
 WARN_CFLAGS="-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wundef"
 WARN_CFLAGS="$WARN_CFLAGS -Wno-unused-parameter -Wno-missing-field-initializers"
+dnl Clang 14 takes a g_autoptr() that only owns its value for unused. Later ones, and gcc, know better.
+AC_MSG_CHECKING([whether a cleanup function counts as the use of a variable])
+plain_CFLAGS=$CFLAGS
+CFLAGS="$CFLAGS -Werror=unused-variable"
+AC_COMPILE_IFELSE(
+    [AC_LANG_PROGRAM([[void release(int *);]], [[int owner __attribute__((cleanup(release))) = 0;]])],
+    [AC_MSG_RESULT([yes])],
+    [AC_MSG_RESULT([no]); WARN_CFLAGS="$WARN_CFLAGS -Wno-unused-variable"])
+CFLAGS=$plain_CFLAGS
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings fatal])])
 AS_IF([test "$enable_werror" = yes], [WARN_CFLAGS="$WARN_CFLAGS -Werror"])
 AC_SUBST([WARN_CFLAGS])
