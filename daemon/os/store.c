@@ -16,7 +16,7 @@
 
 #define NAMESPACE "mcagent"
 #define TEMPORARY_PREFIX "mcagent-preview-"
-#define MAX_BUFFERED_BYTES (16 * MCA_MIB)
+#define MAX_BUFFERED_BYTES (8 * MCA_MIB)
 #define MAX_OPEN_DIRECTORIES 16
 
 struct McaStore {
