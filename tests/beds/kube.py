@@ -75,7 +75,7 @@ class ApiError(Exception):
 def find_program(name: str, cure: str) -> str:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     for path in (os.environ.get("PATH"), os.environ.get("KUBEBUILDER_ASSETS"),
-                 cache / "mcagent/kubernetes/bin", cache / "mcagent/cosign/bin"):
+                 cache / "mcagent/kubernetes/bin", cache / f"mcagent/{name}/bin"):
         if path and (found := shutil.which(name, path=path)):
             return found
     raise MissingProgram(f"{name} is not installed; {cure}")
