@@ -351,6 +351,7 @@ def test_the_control_plane_goes_one_at_a_time_and_a_node_with_no_role_is_a_worke
         assert plain.run("--once", "--apply", "--json").json["state"] == "Done"
         assert having(fleet, "worker") == {"plain"} and not fleet.holders()
     assert witness.most_draining() == 1
+    assert witness.story("plane-a") == ["slot", "cordon", "uncordon", "Done", "release"]
     assert [len(each.unavailable) for each in witness.admissions()] == [1] * 4
 
 
