@@ -100,6 +100,7 @@ libmca_a_SOURCES = \
 	daemon/engine/actions.c \
 	daemon/engine/chronicle.c \
 	daemon/engine/commit.c \
+	daemon/engine/encoding.c daemon/engine/encoding.h \
 	daemon/engine/engine.c daemon/engine/engine.h \
 	daemon/engine/gate.c \
 	daemon/engine/history.c daemon/engine/history.h \

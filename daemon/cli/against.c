@@ -5,15 +5,12 @@
 #include "daemon/source/rendering.h"
 #include "policy/stand-in.h"
 
-static const char no_config[] = "{\"apiVersion\": \"" MCA_API_GROUP "/v1\", \"kind\": \"MachineConfig\", "
-                                "\"metadata\": {\"name\": \"rendered-none\"}, \"spec\": {}}";
-
 static McaRequest *
 read_saved(const McaSource *source, const char *path)
 {
     McaRequest *request = mca_request_new();
     g_autoptr(McaManifests) manifests = mca_manifests_new();
-    g_autoptr(GBytes) nothing = g_bytes_new_static(no_config, strlen(no_config));
+    g_autoptr(GBytes) nothing = g_bytes_new_static(MCA_NO_CONFIG, strlen(MCA_NO_CONFIG));
 
     if (g_str_equal(path, "/dev/null"))
         mca_manifests_add(manifests, nothing, path, request->findings);

@@ -3,6 +3,7 @@
 #include "common/collections.h"
 #include "daemon/cli/cli.h"
 #include "daemon/cli/print.h"
+#include "daemon/engine/encoding.h"
 
 static const char *
 describe_cause(McaCause cause)
@@ -71,14 +72,11 @@ static void
 print_json(const GPtrArray *records, const McaFindings *findings)
 {
     json_t *updates = json_array();
-    json_t *warnings = json_array();
 
     MCA_FOREACH (const McaUpdateRecord, record, records)
         json_array_append_new(updates, mca_update_record_to_json(record));
-    MCA_FOREACH (const char, warning, findings->warnings)
-        json_array_append_new(warnings, json_string(warning));
 
-    g_autoptr(json_t) report = json_pack("{s:o, s:o}", "updates", updates, "warnings", warnings);
+    g_autoptr(json_t) report = json_pack("{s:o, s:o}", "updates", updates, "warnings", mca_encode_warnings(findings));
     mca_print_json(report);
 }
 

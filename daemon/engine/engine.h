@@ -7,6 +7,11 @@
 #include "daemon/host/host.h"
 #include "policy/windows.h"
 
+/* What a host has before its first config. */
+#define MCA_NO_CONFIG \
+    "{\"apiVersion\": \"" MCA_API_GROUP "/v1\", \"kind\": \"MachineConfig\", " \
+    "\"metadata\": {\"name\": \"rendered-none\"}, \"spec\": {}}"
+
 /* What a source says. With neither a target nor a problem, it wants nothing. */
 typedef struct {
     McaTarget *target;

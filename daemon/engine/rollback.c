@@ -9,10 +9,6 @@
 
 #define SKIP_DRAIN "no-drain\n"
 
-/* What a host had before its first config. */
-static const char no_config[] = "{\"apiVersion\": \"" MCA_API_GROUP "/v1\", \"kind\": \"MachineConfig\", "
-                                "\"metadata\": {\"name\": \"rendered-none\"}, \"spec\": {}}";
-
 gboolean
 mca_engine_ask_for_rollback(McaHost *host, gboolean skip_drain, GError **error)
 {
@@ -35,7 +31,7 @@ find_config(McaHost *host, const char *name)
     static const char *const files[] = {MCA_FILE_PREVIOUS, MCA_FILE_VERIFIED};
 
     if (name == NULL) {
-        g_autoptr(GBytes) bytes = g_bytes_new_static(no_config, strlen(no_config));
+        g_autoptr(GBytes) bytes = g_bytes_new_static(MCA_NO_CONFIG, strlen(MCA_NO_CONFIG));
         return parse(bytes, "no config");
     }
     for (gsize i = 0; i < G_N_ELEMENTS(files); i++) {

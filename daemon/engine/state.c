@@ -2,6 +2,7 @@
 
 #include "common/collections.h"
 #include "common/image-ref.h"
+#include "daemon/engine/encoding.h"
 #include "policy/report/side-work.h"
 
 #define FORMAT_VERSION 1
@@ -125,20 +126,12 @@ mca_state_get_reason(const McaState *state)
     return g_string_free(reason, reason->len == 0);
 }
 
-/* Names and details may come from the disk, where nothing has to be UTF-8. */
-static json_t *
-encode_text(const char *text)
-{
-    g_autofree char *valid = text != NULL ? g_utf8_make_valid(text, -1) : NULL;
-    return valid != NULL ? json_string(valid) : json_null();
-}
-
 static json_t *
 encode_identity(const McaIdentity *identity)
 {
-    return json_pack("{s:o, s:o, s:o, s:o}", "config", encode_text(identity->config), "image",
-                     encode_text(identity->image), "stream", encode_text(identity->stream), "layeredImage",
-                     encode_text(identity->layered_image));
+    return json_pack("{s:o, s:o, s:o, s:o}", "config", mca_encode_text(identity->config), "image",
+                     mca_encode_text(identity->image), "stream", mca_encode_text(identity->stream), "layeredImage",
+                     mca_encode_text(identity->layered_image));
 }
 
 static json_t *
@@ -149,10 +142,10 @@ encode_milestone(const McaMilestone *milestone)
 
     json_t *json = encode_identity(&milestone->identity);
     json_object_update_new(json, json_pack("{s:o, s:o, s:o, s:o}", "imageDigest",
-                                           encode_text(milestone->image_digest), "extensionsImage",
-                                           encode_text(milestone->extensions_image), "extensionsDigest",
-                                           encode_text(milestone->extensions_digest), "deployment",
-                                           encode_text(milestone->deployment)));
+                                           mca_encode_text(milestone->image_digest), "extensionsImage",
+                                           mca_encode_text(milestone->extensions_image), "extensionsDigest",
+                                           mca_encode_text(milestone->extensions_digest), "deployment",
+                                           mca_encode_text(milestone->deployment)));
     return json;
 }
 
@@ -161,7 +154,7 @@ encode_pull(const McaPull *pull)
 {
     if (pull->image == NULL)
         return json_null();
-    return json_pack("{s:o, s:I, s:I}", "image", encode_text(pull->image), "doneBytes",
+    return json_pack("{s:o, s:I, s:I}", "image", mca_encode_text(pull->image), "doneBytes",
                      (json_int_t)pull->done_bytes, "totalBytes", (json_int_t)pull->total_bytes);
 }
 
@@ -172,7 +165,7 @@ encode_tags(GHashTable *tags)
     json_t *object = json_object();
 
     MCA_FOREACH (const char, reference, references)
-        json_object_set_new(object, reference, encode_text(g_hash_table_lookup(tags, reference)));
+        json_object_set_new(object, reference, mca_encode_text(g_hash_table_lookup(tags, reference)));
     return object;
 }
 
@@ -192,42 +185,31 @@ encode_differences(const GPtrArray *differences)
 json_t *
 mca_state_to_report(const McaState *state, guint max_changes)
 {
-    json_t *changes = json_array();
+    json_t *changes = mca_encode_changes(state->changes, max_changes);
     json_t *disruption = json_array();
     json_t *actions = json_array();
-    json_t *problems = json_array();
-    json_t *warnings = json_array();
+    json_t *problems = mca_encode_problems(state->findings);
+    json_t *warnings = mca_encode_warnings(state->findings);
 
-    MCA_FOREACH (const McaChange, change, state->changes)
-        if (json_array_size(changes) < max_changes)
-            json_array_append_new(
-                changes, json_pack("{s:s, s:s, s:o, s:o}", "kind", mca_kind_names[change->kind], "action",
-                                   mca_verb_names[change->verb], "name", encode_text(change->name), "detail",
-                                   encode_text(change->detail)));
     for (McaActionType type = 0; mca_action_names[type] != NULL; type++)
         if (mca_actions_have(state->actions, type))
             json_array_append_new(disruption, json_string(mca_action_names[type]));
     MCA_FOREACH (const McaAction, action, state->actions)
         json_array_append_new(actions,
                               json_pack("{s:s, s:s?, s:o, s:o, s:b}", "type", mca_action_names[action->type],
-                                        "service", action->service, "cause", encode_text(action->cause),
-                                        "rule", encode_text(action->rule), "default", action->by_default));
-    MCA_FOREACH (const GError, problem, state->findings->problems)
-        json_array_append_new(
-            problems, json_pack("{s:s, s:s}", "code", mca_error_name(problem), "message", problem->message));
-    MCA_FOREACH (const char, warning, state->findings->warnings)
-        json_array_append_new(warnings, json_string(warning));
+                                        "service", action->service, "cause", mca_encode_text(action->cause),
+                                        "rule", mca_encode_text(action->rule), "default", action->by_default));
 
     json_t *report =
         json_pack("{s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "state", mca_state_get_name(state),
                   "phase", mca_phase_names[state->phase], "current", encode_identity(&state->current),
                   "desired", encode_identity(&state->desired), "changes", changes, "disruption", disruption,
                   "actions", actions, "problems", problems, "warnings", warnings);
-    json_object_set_new(report, "sourceRevision", encode_text(state->source_revision));
+    json_object_set_new(report, "sourceRevision", mca_encode_text(state->source_revision));
     json_object_set_new(report, "previous", encode_milestone(state->previous));
     json_object_set_new(report, "pull", encode_pull(&state->pull));
     json_object_set_new(report, "tags", encode_tags(state->tags));
-    json_object_set_new(report, "waitingFor", encode_text(state->waiting_for));
+    json_object_set_new(report, "waitingFor", mca_encode_text(state->waiting_for));
     mca_wait_encode(&state->wait, report);
     json_object_set_new(report, "irreconcilableChanges", encode_differences(state->storage_differences));
     return report;
@@ -239,7 +221,7 @@ mca_state_serialize(const McaState *state)
     g_autoptr(json_t) json = mca_state_to_report(state, MAX_STORED_CHANGES);
     json_t *kargs = json_array();
     for (GStrv argument = state->previous_kargs; *argument != NULL; argument++)
-        json_array_append_new(kargs, encode_text(*argument));
+        json_array_append_new(kargs, mca_encode_text(*argument));
 
     json_object_update_new(json, json_pack("{s:i, s:i, s:b, s:b, s:b, s:o}", "format", FORMAT_VERSION,
                                            "reboots", (int)state->reboots, "drain", state->drain, "activated",
@@ -259,7 +241,7 @@ mca_state_serialize(const McaState *state)
     json_object_set_new(json, "lastUpdate", mca_update_record_to_json(state->last_update));
     for (gsize i = 0; i < G_N_ELEMENTS(strings); i++)
         json_object_set_new(json, strings[i].key,
-                            encode_text(G_STRUCT_MEMBER(char *, state, strings[i].offset)));
+                            mca_encode_text(G_STRUCT_MEMBER(char *, state, strings[i].offset)));
     return mca_json_dump(json, JSON_COMPACT);
 }
 
@@ -323,13 +305,7 @@ decode_lists(McaState *state, const json_t *json)
     size_t i;
     json_t *item;
 
-    json_array_foreach (json_object_get(json, "changes"), i, item) {
-        int kind = mca_names_find(mca_kind_names, mca_json_get_string(item, "kind"));
-        int verb = mca_names_find(mca_verb_names, mca_json_get_string(item, "action"));
-        if (kind >= 0 && verb >= 0 && mca_json_get_string(item, "name") != NULL)
-            mca_changes_add(state->changes, kind, verb, mca_json_get_string(item, "name"),
-                            mca_json_get_string(item, "detail"));
-    }
+    mca_decode_changes(json_object_get(json, "changes"), state->changes);
     json_array_foreach (json_object_get(json, "actions"), i, item) {
         int type = mca_names_find(mca_action_names, mca_json_get_string(item, "type"));
         const char *service = mca_json_get_string(item, "service");
@@ -341,10 +317,7 @@ decode_lists(McaState *state, const json_t *json)
             action->by_default = !json_is_false(json_object_get(item, "default"));
         }
     }
-    json_array_foreach (json_object_get(json, "problems"), i, item)
-        if (mca_json_get_string(item, "message") != NULL)
-            mca_findings_refuse(state->findings, mca_error_from_name(mca_json_get_string(item, "code")), "%s",
-                                mca_json_get_string(item, "message"));
+    mca_decode_problems(json_object_get(json, "problems"), state->findings);
     json_array_foreach (json_object_get(json, "warnings"), i, item)
         if (json_is_string(item))
             mca_findings_warn(state->findings, "%s", json_string_value(item));

@@ -2,6 +2,7 @@
 
 #include "common/collections.h"
 #include "common/text.h"
+#include "daemon/engine/encoding.h"
 
 #define MAX_CHANGES 20
 #define MAX_PROBLEMS 3
@@ -90,25 +91,18 @@ mca_update_record_describe(const McaUpdateRecord *record)
 }
 
 static json_t *
-encode_text(const char *text)
-{
-    g_autofree char *valid = text != NULL ? g_utf8_make_valid(text, -1) : NULL;
-    return valid != NULL ? json_string(valid) : json_null();
-}
-
-static json_t *
 encode_time(gint64 seconds)
 {
     g_autoptr(GDateTime) time = seconds != 0 ? g_date_time_new_from_unix_utc(seconds) : NULL;
     g_autofree char *text = time != NULL ? g_date_time_format_iso8601(time) : NULL;
-    return encode_text(text);
+    return mca_encode_text(text);
 }
 
 static json_t *
 encode_side(const McaUpdateSide *side)
 {
-    return json_pack("{s:o, s:o, s:o}", "config", encode_text(side->config), "image",
-                     encode_text(side->image), "stream", encode_text(side->stream));
+    return json_pack("{s:o, s:o, s:o}", "config", mca_encode_text(side->config), "image",
+                     mca_encode_text(side->image), "stream", mca_encode_text(side->stream));
 }
 
 json_t *
@@ -117,30 +111,23 @@ mca_update_record_to_json(const McaUpdateRecord *record)
     if (record == NULL)
         return json_null();
 
-    json_t *changes = json_array();
+    json_t *changes = mca_encode_changes(record->changes, MAX_CHANGES);
+    json_t *problems = mca_encode_problems(record->findings);
     json_t *disruption = json_array();
-    json_t *problems = json_array();
-    MCA_FOREACH (const McaChange, change, record->changes)
-        json_array_append_new(
-            changes, json_pack("{s:s, s:s, s:s, s:s?}", "kind", mca_kind_names[change->kind], "action",
-                               mca_verb_names[change->verb], "name", change->name, "detail", change->detail));
     for (guint type = 0; mca_action_names[type] != NULL; type++)
         if ((record->disruption & 1U << type) != 0)
             json_array_append_new(disruption, json_string(mca_action_names[type]));
-    MCA_FOREACH (const GError, problem, record->findings->problems)
-        json_array_append_new(
-            problems, json_pack("{s:s, s:s}", "code", mca_error_name(problem), "message", problem->message));
 
     json_t *json = json_pack("{s:s, s:o, s:o, s:s, s:s, s:o, s:o, s:o}", "id", record->id, "began",
                              encode_time(record->began), "ended", encode_time(record->ended), "cause",
                              mca_cause_names[record->cause], "result", mca_result_names[record->result],
-                             "sourceRevision", encode_text(record->revision), "from",
+                             "sourceRevision", mca_encode_text(record->revision), "from",
                              encode_side(&record->from), "to", encode_side(&record->to));
     json_object_update_new(json, json_pack("{s:i, s:o, s:o, s:I, s:i, s:i, s:o, s:o}", "changeCount",
                                            (int)record->change_count, "changes", changes, "disruption",
                                            disruption, "outageMs", (json_int_t)record->outage_ms, "reboots",
                                            (int)record->reboots, "tries", (int)record->tries, "problems",
-                                           problems, "targetKey", encode_text(record->target_key)));
+                                           problems, "targetKey", mca_encode_text(record->target_key)));
     return json;
 }
 
@@ -174,29 +161,17 @@ decode_side(const json_t *json)
                            g_strdup(mca_json_get_string(json, "stream"))};
 }
 
-/* An item that a newer release named is passed over. */
 static void
 decode_lists(McaUpdateRecord *record, const json_t *json)
 {
     size_t i;
     json_t *item;
 
-    json_array_foreach (json_object_get(json, "changes"), i, item) {
-        int kind = mca_names_find(mca_kind_names, mca_json_get_string(item, "kind"));
-        int verb = mca_names_find(mca_verb_names, mca_json_get_string(item, "action"));
-        const char *name = mca_json_get_string(item, "name");
-        if (kind >= 0 && verb >= 0 && name != NULL)
-            mca_changes_add(record->changes, kind, verb, name, mca_json_get_string(item, "detail"));
-    }
+    mca_decode_changes(json_object_get(json, "changes"), record->changes);
+    mca_decode_problems(json_object_get(json, "problems"), record->findings);
     json_array_foreach (json_object_get(json, "disruption"), i, item) {
         int type = mca_names_find(mca_action_names, json_string_value(item));
         record->disruption |= type >= 0 ? 1U << type : 0;
-    }
-    json_array_foreach (json_object_get(json, "problems"), i, item) {
-        const char *message = mca_json_get_string(item, "message");
-        McaError code = mca_error_from_name(mca_json_get_string(item, "code"));
-        if (message != NULL)
-            mca_findings_refuse(record->findings, code, "%s", message);
     }
 }
 

@@ -5,13 +5,14 @@ import shutil
 import signal
 import subprocess
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 
-from beds.agent import file, machine_config, write_files
+from beds.agent import RUN_SECONDS, environment, file, machine_config, write_files
 from beds.git import Repository, git
 from beds.parts import need
-from beds.process import CHECKOUT, run, wait_for
+from beds.process import CHECKOUT, Daemon, run, wait_for
 
 FOLLOW = CHECKOUT / "examples/git/mcagent-follow-git"
 
@@ -69,6 +70,27 @@ def test_nothing_is_applied_in_the_middle_of_a_pull(agent, tree, origin, tmp_pat
         service.wait_for(lambda: revisions(agent) == [first, second], "the second revision")
     assert applied(tree) == ["two", "two"]
     assert f"Source:  revision {second}" in agent.run("status").stdout
+
+
+def test_a_whole_pull_between_the_reads_of_two_files_is_noticed(agent, tree, origin, tmp_path):
+    need("strace")
+    origin.commit(pair("one"))
+    clone = tmp_path / "clone"
+    git(tmp_path, "clone", "--quiet", origin.path, clone)
+    second = origin.commit(pair("two"))
+    # The leak checker does not work under a tracer.
+    traced = Daemon(["strace", "-P", clone / "site/a.yaml", "-e", "trace=read", "-e",
+                     "inject=read:signal=STOP:when=1", *agent.command("--once", "--apply", "--from", clone)],
+                    tmp_path / "log", environment() | {"LSAN_OPTIONS": "detect_leaks=0"})
+    try:
+        traced.wait_for(lambda: "stopped by SIGSTOP" in traced.log(), "the read of the first file")
+        git(clone, "pull", "--quiet")
+    finally:
+        pid = traced.process.pid
+        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+            os.kill(int(child), signal.SIGCONT)
+    assert traced.process.wait(RUN_SECONDS) == 0, traced.log()
+    assert (applied(tree), revisions(agent)) == (["two", "two"], [second])
 
 
 def test_an_unresolved_merge_is_previewed_but_not_applied(agent, tree, origin):

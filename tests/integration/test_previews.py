@@ -127,6 +127,13 @@ def test_against_shows_the_changes_to_the_os_that_a_sysroot_shows(sysroot, regis
     assert "looks into no image" in saved.json["warnings"][0]
 
 
+def test_against_takes_the_configs_that_openshift_renders(laptop, upstream):
+    worker, master = (upstream / f"rendered/{pool}.json" for pool in ("worker", "master"))
+    words = "--os-backend", "none", "--against", worker
+    assert laptop.plan(worker, *words).json["changes"] == []
+    assert ("change", "unit", "kubelet.service") in changes(laptop.plan(master, *words))
+
+
 def test_against_refuses_what_no_such_host_could_take(laptop, tmp_path):
     saved = write_manifests(tmp_path / "saved.yaml", config("a", osImageURL=IMAGE))
     source = source_of(laptop, config("a", "/usr/bin/x", "/usr/local/bin/x", osImageURL=IMAGE, fips=True))

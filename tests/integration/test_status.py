@@ -3,17 +3,23 @@
 import json
 import os
 import pty
+import random
 import re
+import socket
 import subprocess
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 
-from beds.agent import (RUN_SECONDS, check_sanitizers, environment, file, machine_config, write_files,
+from beds.agent import (RUN_SECONDS, Agent, check_sanitizers, environment, file, machine_config, write_files,
                         write_manifests)
+from beds.images import layer, os_tree, push_image
 from beds.plain import apply, source_of
 from beds.process import Daemon, wait_for
+from beds.relay import Relay
+
+MIB = 1 << 20
 
 
 def want(manifests, text, **entry):
@@ -91,6 +97,24 @@ def test_watch_follows_an_update_from_before_there_is_any_state(agent, manifests
     reports = [json.loads(line) for line in data.log().splitlines()]
     assert all(one != other for one, other in zip(reports, reports[1:]))
     assert (reports[0]["current"]["config"], reports[-1]["current"]["config"]) == (None, config)
+
+
+def test_watch_and_systemd_are_told_how_far_a_pull_has_come(sysroot, registry, manifests):
+    agent = Agent(sysroot.path)
+    image = push_image(registry, "os", [layer({**os_tree("1"), "usr/big": random.randbytes(3 * MIB)})])
+    with Relay(registry.port) as relay, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind("")
+        manager.settimeout(RUN_SECONDS)
+        sysroot.allow_http(relay.host)
+        relay.allow(MIB)
+        config = machine_config("a", osImageURL=image.replace(registry.host, relay.host))
+        with watching(agent) as watcher, agent.service(
+                "--from", write_manifests(manifests / "a.yaml", config),
+                env={"NOTIFY_SOCKET": "@" + manager.getsockname()[1:].decode()}) as service:
+            while not re.fullmatch(r"STATUS=Working .*: prepare, pulled \d+%", manager.recv(4096).decode()):
+                pass
+            watcher.wait_for(lambda: f"Pulling {relay.host}/os" in watcher.log(), "the pull")
+            assert "pulled" not in service.log()
 
 
 def test_watch_sleeps_with_no_timeout(agent, manifests):
