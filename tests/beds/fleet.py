@@ -40,6 +40,10 @@ rules:
 class BareCluster(Cluster):
     """It has nothing of OpenShift's, and no rights but those of rollout=self."""
 
+    def __enter__(self) -> BareCluster:
+        super().__enter__()
+        return self
+
     def _write_credentials(self) -> None:
         super()._write_credentials()
         (self._directory / "audit.yaml").write_text(AUDIT_POLICY)
