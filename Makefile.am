@@ -67,6 +67,7 @@ libmca_a_SOURCES = \
 	common/tree.c common/tree.h \
 	common/trust-policy.c common/trust-policy.h \
 	common/unit-file.c common/unit-file.h \
+	common/unit-name.c common/unit-name.h \
 	common/wait.c common/wait.h \
 	common/yaml-reader.c common/yaml-reader.h \
 	common/yaml-writer.c common/yaml-writer.h \

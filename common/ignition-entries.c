@@ -6,6 +6,7 @@
 #include "common/paths.h"
 #include "common/text.h"
 #include "common/unit-file.h"
+#include "common/unit-name.h"
 
 #include <string.h>
 

@@ -6,78 +6,8 @@
 
 #include <string.h>
 
+#define BOM "\xef\xbb\xbf"
 #define MAX_LINE_BYTES 2047 /* Ignition's limit */
-
-gboolean
-mca_unit_name_is_valid(const char *name)
-{
-    static const char *const suffixes[] = {".service", ".socket", ".device", ".mount", ".automount",
-                                           ".swap",    ".target", ".path",   ".timer", ".snapshot",
-                                           ".slice",   ".scope",  NULL};
-    const char *suffix = strrchr(name, '.');
-    if (suffix == NULL || suffix == name || name[0] == '@' || strlen(name) > MCA_MAX_NAME_BYTES ||
-        !g_strv_contains(suffixes, suffix))
-        return FALSE;
-
-    for (const char *c = name; *c != '\0'; c++)
-        if (!g_ascii_isalnum(*c) && strchr(":-_.\\@", *c) == NULL)
-            return FALSE;
-    return TRUE;
-}
-
-gboolean
-mca_unit_name_is_template(const char *name)
-{
-    const char *at = strchr(name, '@');
-    return at != NULL && at + 1 == strrchr(name, '.');
-}
-
-char *
-mca_unit_name_instantiate(const char *template, const char *instance)
-{
-    return g_strdup_printf("%.*s@%s%s", (int)strcspn(template, "@"), template, instance,
-                           strrchr(template, '.'));
-}
-
-char *
-mca_unit_name_get_template(const char *name)
-{
-    return strchr(name, '@') != NULL && !mca_unit_name_is_template(name) ? mca_unit_name_instantiate(name, "")
-                                                                         : NULL;
-}
-
-char *
-mca_unit_name_get_instance(const char *name)
-{
-    const char *at = strchr(name, '@');
-    return at != NULL ? g_strndup(at + 1, strrchr(name, '.') - at - 1) : g_strdup("");
-}
-
-char *
-mca_unit_name_expand(const char *name, const char *text)
-{
-    g_autofree char *stem = g_strndup(name, strrchr(name, '.') - name);
-    g_autofree char *prefix = g_strndup(stem, strcspn(stem, "@"));
-    g_autofree char *instance = mca_unit_name_get_instance(name);
-    const char *dash = strrchr(prefix, '-');
-    static const char specifiers[] = "nNpij";
-    const char *const values[] = {name, stem, prefix, instance, dash != NULL ? dash + 1 : prefix};
-    g_autoptr(GString) out = g_string_new(NULL);
-
-    for (const char *c = text; *c != '\0'; c++) {
-        if (out->len > MCA_MAX_NAME_BYTES)
-            return NULL;
-        if (*c != '%') {
-            g_string_append_c(out, *c);
-            continue;
-        }
-        const char *known = *++c != '\0' ? strchr(specifiers, *c) : NULL;
-        if (known == NULL)
-            return NULL;
-        g_string_append(out, values[known - specifiers]);
-    }
-    return g_strdup(out->str);
-}
 
 static gboolean
 is_comment(const char *line)
@@ -112,14 +42,74 @@ mca_unit_file_check(const char *text, GError **error)
     return TRUE;
 }
 
+/* Two backslashes stand for one. */
+static gboolean
+goes_on(const GString *line)
+{
+    gsize count = 0;
+
+    while (count < line->len && line->str[line->len - 1 - count] == '\\')
+        count++;
+    return count % 2 == 1;
+}
+
+/* Like mca_text_next_line(), but as systemd reads: without comments, and with continued lines joined. */
+static gboolean
+next_statement(const char **cursor, GString *statement, GString *piece)
+{
+    g_string_truncate(statement, 0);
+    while (mca_text_next_line(cursor, piece)) {
+        if (is_comment(piece->str + strspn(piece->str, " \t")))
+            continue;
+        /* At the start of any line, since the text may be several files. */
+        if (strncmp(piece->str, BOM, strlen(BOM)) == 0)
+            g_string_erase(piece, 0, strlen(BOM));
+        if (g_str_has_suffix(piece->str, "\r"))
+            g_string_truncate(piece, piece->len - 1);
+
+        g_string_append(statement, piece->str);
+        if (!goes_on(piece))
+            return TRUE;
+        statement->str[statement->len - 1] = ' ';
+    }
+    return statement->len > 0;
+}
+
 /* An empty assignment drops what the earlier ones gave. */
+static GPtrArray *
+collect(const char *text, const char *header, const char *key, void (*add)(GPtrArray *all, const char *value))
+{
+    g_autoptr(GString) statement = g_string_new(NULL);
+    g_autoptr(GString) piece = g_string_new(NULL);
+    GPtrArray *all = g_ptr_array_new_with_free_func(g_free);
+    gboolean in_section = FALSE;
+
+    while (next_statement(&text, statement, piece)) {
+        char *line = g_strstrip(statement->str);
+        char *equals = strchr(line, '=');
+
+        if (line[0] == '[')
+            in_section = g_str_equal(line, header);
+        if (!in_section || equals == NULL)
+            continue;
+        *equals = '\0';
+        if (!g_str_equal(g_strchomp(line), key))
+            continue;
+
+        const char *value = g_strchug(equals + 1);
+        if (value[0] == '\0')
+            g_ptr_array_set_size(all, 0);
+        else
+            add(all, value);
+    }
+    return all;
+}
+
 static void
-assign_words(GPtrArray *words, const char *value)
+add_words(GPtrArray *words, const char *value)
 {
     static const char separators[] = " \t\"'";
 
-    if (value[0] == '\0')
-        g_ptr_array_set_size(words, 0);
     while (*(value += strspn(value, separators)) != '\0' && words->len <= MCA_MAX_ENABLEMENT_STEPS) {
         gsize length = strcspn(value, separators);
         g_ptr_array_add(words, g_strndup(value, length));
@@ -130,31 +120,20 @@ assign_words(GPtrArray *words, const char *value)
 GStrv
 mca_unit_file_get_install(const char *text, const char *key)
 {
-    g_autoptr(GString) piece = g_string_new(NULL);
-    g_autoptr(GString) line = g_string_new(NULL);
-    GPtrArray *words = g_ptr_array_new_with_free_func(g_free);
-    gboolean in_install = FALSE;
+    GPtrArray *words = collect(text, "[Install]", key, add_words);
 
-    /* The last line may end in a backslash, and is then still to be taken. */
-    while (mca_text_next_line(&text, piece) || (g_string_truncate(piece, 0), line->len > 0)) {
-        if (is_comment(g_strstrip(piece->str)))
-            continue;
-        g_string_append(line, piece->str);
-        if (line->len > 0 && line->str[line->len - 1] == '\\') {
-            line->str[line->len - 1] = ' ';
-            continue;
-        }
-
-        char *equals = strchr(line->str, '=');
-        if (line->str[0] == '[') {
-            in_install = g_str_equal(line->str, "[Install]");
-        } else if (in_install && equals != NULL) {
-            *equals = '\0';
-            if (g_str_equal(g_strstrip(line->str), key))
-                assign_words(words, g_strstrip(equals + 1));
-        }
-        g_string_truncate(line, 0);
-    }
     g_ptr_array_add(words, NULL);
     return (GStrv)g_ptr_array_free(words, FALSE);
+}
+
+static void
+add_whole(GPtrArray *values, const char *value)
+{
+    g_ptr_array_add(values, g_strdup(value));
+}
+
+GPtrArray *
+mca_unit_file_get_service(const char *text, const char *key)
+{
+    return collect(text, "[Service]", key, add_whole);
 }

@@ -2,7 +2,7 @@
 
 #include "common/collections.h"
 #include "common/paths.h"
-#include "common/unit-file.h"
+#include "common/unit-name.h"
 #include "policy/default-rules.h"
 
 #define TYPES "Reboot, Drain, Reload, Restart, DaemonReload or None"

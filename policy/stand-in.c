@@ -5,7 +5,7 @@
 #include "common/overlay.h"
 #include "common/paths.h"
 #include "common/text.h"
-#include "common/unit-file.h"
+#include "common/unit-name.h"
 
 #define OS_UNITS_DIR "/usr/lib/systemd/system"
 #define WANTS_DIR MCA_UNITS_DIR "/multi-user.target.wants"

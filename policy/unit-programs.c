@@ -3,11 +3,11 @@
 #include "common/collections.h"
 #include "common/error.h"
 #include "common/tree-search.h"
+#include "common/unit-file.h"
 #include "policy/unit-search.h"
 
 #include <string.h>
 
-#define BOM "\xef\xbb\xbf"
 #define COMMAND_PREFIXES "@-:+!|"
 
 /* Each file starts outside any section. */
@@ -16,7 +16,7 @@ append_file(McaTree *tree, const char *path, GString *text, GError **error)
 {
     g_autofree char *more = mca_tree_open_text(tree, path, error);
     if (more != NULL)
-        g_string_append_printf(text, "[]\n%s\n\n", more + (g_str_has_prefix(more, BOM) ? strlen(BOM) : 0));
+        g_string_append_printf(text, "[]\n%s\n\n", more);
     return more != NULL;
 }
 
@@ -80,33 +80,6 @@ read_unit(McaTree *tree, const char *name, GError **error)
     return g_strdup(text->str);
 }
 
-/* What the [Service] sections of @text assign to @key, since the last empty assignment. */
-static GPtrArray *
-get_values(const char *text, const char *key)
-{
-    g_autoptr(GRegex) comment = g_regex_new("^[ \t]*[#;].*\n", G_REGEX_MULTILINE | G_REGEX_RAW, 0, NULL);
-    g_autofree char *bare = g_regex_replace_literal(comment, text, -1, 0, "", 0, NULL);
-    g_autoptr(GString) joined = g_string_new(bare);
-    g_string_replace(joined, "\\\r\n", " ", 0);
-    g_string_replace(joined, "\\\n", " ", 0);
-
-    GPtrArray *values = g_ptr_array_new_with_free_func(g_free);
-    g_auto(GStrv) lines = g_strsplit(joined->str, "\n", -1);
-    gboolean in_service = FALSE;
-    for (char **line = lines; *line != NULL; line++) {
-        if (g_strstrip(*line)[0] == '[')
-            in_service = g_str_equal(*line, "[Service]");
-        g_auto(GStrv) sides = g_strsplit(*line, "=", 2);
-        if (!in_service || g_strv_length(sides) < 2 || !g_str_equal(g_strstrip(sides[0]), key))
-            continue;
-        if (g_strstrip(sides[1])[0] == '\0')
-            g_ptr_array_set_size(values, 0);
-        else
-            g_ptr_array_add(values, g_strdup(sides[1]));
-    }
-    return values;
-}
-
 static gboolean
 check_same_files(const char *name, const char *text, GError **error)
 {
@@ -114,7 +87,7 @@ check_same_files(const char *name, const char *text, GError **error)
                                        "BindReadOnlyPaths",    "MountImages",   "ExtensionImages",
                                        "ExtensionDirectories", "ExecSearchPath"};
     for (gsize i = 0; i < G_N_ELEMENTS(keys); i++) {
-        g_autoptr(GPtrArray) values = get_values(text, keys[i]);
+        g_autoptr(GPtrArray) values = mca_unit_file_get_service(text, keys[i]);
         if (values->len > 0)
             return mca_fail(error, MCA_ERROR_HOST, "%s has %s=", name, keys[i]);
     }
@@ -125,7 +98,7 @@ static gboolean
 check_same_libraries(McaTree *tree, const char *name, const char *text, GError **error)
 {
     g_autoptr(GString) environment = g_string_new(text);
-    g_autoptr(GPtrArray) patterns = get_values(text, "EnvironmentFile");
+    g_autoptr(GPtrArray) patterns = mca_unit_file_get_service(text, "EnvironmentFile");
     g_ptr_array_add(patterns, g_strdup("/etc/systemd/system.conf"));
     g_ptr_array_add(patterns, g_strdup("/etc/systemd/system.conf.d/*.conf"));
     g_ptr_array_add(patterns, g_strdup("/usr/lib/systemd/system.conf.d/*.conf"));
@@ -169,7 +142,7 @@ mca_unit_programs_list(McaTree *tree, const char *name, const char *key, GError 
         return NULL;
 
     g_autoptr(GPtrArray) programs = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GPtrArray) commands = get_values(text, key);
+    g_autoptr(GPtrArray) commands = mca_unit_file_get_service(text, key);
     MCA_FOREACH (const char, command, commands) {
         g_autofree char *word = get_first_word(command);
         const char *program = word + strspn(word, COMMAND_PREFIXES);
@@ -192,7 +165,7 @@ mca_unit_lacks_reload(McaTree *tree, const char *name)
     /* An instance has its template's drop-ins too, which are not read. */
     gboolean plain = g_str_has_suffix(name, ".service") && strchr(name, '@') == NULL;
     g_autofree char *text = plain ? read_unit(tree, name, NULL) : NULL;
-    g_autoptr(GPtrArray) commands = text != NULL ? get_values(text, "ExecReload") : NULL;
+    g_autoptr(GPtrArray) commands = text != NULL ? mca_unit_file_get_service(text, "ExecReload") : NULL;
 
     return commands != NULL && commands->len == 0 && strstr(text, "notify-reload") == NULL;
 }

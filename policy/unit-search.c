@@ -1,7 +1,7 @@
 #include "policy/unit-search.h"
 
 #include "common/paths.h"
-#include "common/unit-file.h"
+#include "common/unit-name.h"
 
 const char *const mca_unit_directories[] = {MCA_UNITS_DIR, "/usr/local/lib/systemd/system",
                                             "/usr/lib/systemd/system", "/lib/systemd/system", NULL};

@@ -3,7 +3,7 @@
 #include "common/collections.h"
 #include "common/paths.h"
 #include "common/text.h"
-#include "common/unit-file.h"
+#include "common/unit-name.h"
 #include "policy/installed.h"
 #include "policy/plan/draft.h"
 #include "policy/plan/enablement.h"

@@ -4,6 +4,7 @@
 #include "common/limits.h"
 #include "common/paths.h"
 #include "common/unit-file.h"
+#include "common/unit-name.h"
 #include "policy/unit-search.h"
 
 static const struct {

@@ -8,6 +8,7 @@
 #include "common/secrets.h"
 #include "common/text.h"
 #include "common/unit-file.h"
+#include "common/unit-name.h"
 #include "common/yaml-writer.h"
 #include "daemon/cli/diff.h"
 #include "policy/plan/plan.h"
