@@ -324,6 +324,7 @@ libmca_a_SOURCES = \
 	policy/render/provision.c policy/render/provision.h \
 	policy/render/release.c policy/render/release.h \
 	policy/render/render.c policy/render/render.h \
+	policy/render/runc.c policy/render/runc.h \
 	policy/render/runtime.c policy/render/runtime.h \
 	policy/render/selector.c policy/render/selector.h \
 	policy/render/streams.c policy/render/streams.h \

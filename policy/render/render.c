@@ -6,7 +6,7 @@
 #include "policy/render/layering.h"
 #include "policy/render/merge.h"
 #include "policy/render/pool.h"
-#include "policy/render/runtime.h"
+#include "policy/render/runc.h"
 
 #define NAME_DIGITS 20
 
@@ -140,7 +140,7 @@ render_pool(const McaManifests *manifests, const McaCatalog *catalog, const McaR
         manifest, mca_findings_ok(reading->findings) ? reading : &(McaReading){reading->places, repeated});
     check_combination(config, reading);
     if (choice != NULL && mca_findings_ok(reading->findings))
-        mca_runtime_check(config, catalog, choice, options->inspector, reading->findings);
+        mca_runc_check(config, catalog, choice, options->inspector, reading->findings);
     name_by_meaning(config, pool);
     return config;
 }
