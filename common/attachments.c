@@ -4,7 +4,6 @@
 #include "common/document.h"
 #include "common/error.h"
 
-#define SETTING "use-sigstore-attachments"
 #define FAULT MCA_ERROR_IMAGE_NOT_TRUSTED
 
 static gboolean
@@ -21,17 +20,18 @@ static gboolean
 add_scope(json_t *settings, const char *scope, const json_t *section, GError **error)
 {
     const char *what = scope[0] != '\0' ? scope : "default-docker";
-    json_t *value = mca_json_get(section, SETTING);
+    json_t *value = mca_json_get(section, MCA_ATTACHMENTS_SETTING);
     if (value == NULL)
         return check_mapping(section, what, error);
     if (!json_is_boolean(value))
-        return mca_fail(error, FAULT, "%.300s: " SETTING " is %s; write true or false", what,
+        return mca_fail(error, FAULT, "%.300s: " MCA_ATTACHMENTS_SETTING " is %s; write true or false", what,
                         mca_json_describe_type(json_typeof(value)));
 
     g_autofree char *normal = mca_image_scope_normalise(scope);
     const json_t *earlier = json_object_get(settings, normal);
     if (earlier != NULL && !json_equal(earlier, value))
-        return mca_fail(error, FAULT, "%.300s: " SETTING " contradicts an earlier file; remove one of them",
+        return mca_fail(error, FAULT,
+                        "%.300s: " MCA_ATTACHMENTS_SETTING " contradicts an earlier file; remove one of them",
                         what);
     json_object_set(settings, normal, value);
     return TRUE;
@@ -98,7 +98,7 @@ mca_attachments_check_enabled(McaTree *host, const McaImageRef *ref, GError **er
 
     g_autofree char *repository = mca_image_ref_get_repository(ref);
     return mca_fail(error, FAULT,
-                    "they are not looked for in %s; put `docker: {\"%s\": {" SETTING
+                    "they are not looked for in %s; put `docker: {\"%s\": {" MCA_ATTACHMENTS_SETTING
                     ": true}}` in " MCA_ATTACHMENTS_DIRECTORY "/NAME.yaml",
                     repository, repository);
 }

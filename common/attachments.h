@@ -5,6 +5,7 @@
 #include "common/tree.h"
 
 #define MCA_ATTACHMENTS_DIRECTORY "/etc/containers/registries.d"
+#define MCA_ATTACHMENTS_SETTING "use-sigstore-attachments"
 
 /* Fails with MCA_ERROR_IMAGE_NOT_TRUSTED unless @host sets use-sigstore-attachments for @ref, or if a file
  * there is malformed. */

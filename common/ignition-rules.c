@@ -3,6 +3,7 @@
 #include "common/data-url.h"
 #include "common/ignition-disks.h"
 #include "common/ignition.h"
+#include "common/names.h"
 #include "common/paths.h"
 #include "common/unit-file.h"
 
@@ -296,7 +297,7 @@ check_repeats(const McaIgnitionPart *parent, const McaField *field, json_t *list
     if (field->merge == MCA_MERGE_APPEND || g_strv_contains(entries, field->name))
         return;
 
-    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) seen = mca_names_new(NULL);
     size_t i;
     json_t *item;
     json_array_foreach (list, i, item) {

@@ -1,6 +1,7 @@
 #include "policy/agent-start.h"
 
 #include "common/collections.h"
+#include "common/names.h"
 #include "common/paths.h"
 #include "policy/loader.h"
 #include "policy/unit-programs.h"
@@ -52,7 +53,7 @@ static GPtrArray *
 list_faults(McaTree *tree, const char *machine, McaFindings *doubts)
 {
     GPtrArray *faults = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GHashTable) programs = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) programs = mca_names_new(NULL);
     for (gsize i = 0; i < G_N_ELEMENTS(units); i++) {
         g_autoptr(GError) error = NULL;
         if (!add_programs(tree, units[i].name, units[i].key, programs, faults, &error))

@@ -1,6 +1,9 @@
 #include "policy/default-rules.h"
 
+#include "common/attachments.h"
 #include "common/paths.h"
+#include "common/registries.h"
+#include "common/trust-policy.h"
 
 #define ANCHORS "/etc/pki/ca-trust/source/anchors/"
 #define IRI "iri-registry.service"
@@ -18,8 +21,8 @@ static const struct {
     {ANCHORS "iri-root-ca.crt", .restart = {MCA_CA_TRUST_UNIT}},
     {ANCHORS "openshift-config-user-ca-bundle.crt", .restart = {MCA_CA_TRUST_UNIT, MCA_CRIO_UNIT}},
     {MCA_RECORDS_DIR "/no-reboot/containers-gpg.pub", .reload = MCA_CRIO_UNIT},
-    {"/etc/containers/policy.json", .reload = MCA_CRIO_UNIT},
-    {"/etc/containers/registries.d", .reload = MCA_CRIO_UNIT},
+    {MCA_TRUST_POLICY_FILE, .reload = MCA_CRIO_UNIT},
+    {MCA_ATTACHMENTS_DIRECTORY, .reload = MCA_CRIO_UNIT},
     {"/etc/crio/policies", .reload = MCA_CRIO_UNIT},
     {MCA_REGISTRIES_CONF, .reload = MCA_CRIO_UNIT},
     {"/etc/kubernetes/credential-providers", .restart = {KUBELET}},

@@ -3,7 +3,6 @@
 
 #include "policy/node-policy.h"
 
-#define MCA_REGISTRIES_CONF "/etc/containers/registries.conf"
 #define MCA_CRIO_UNIT "crio.service"
 
 /* With no actions. */

@@ -2,6 +2,7 @@
 
 #include "common/collections.h"
 #include "common/paths.h"
+#include "common/registries.h"
 #include "common/text.h"
 #include "policy/default-rules.h"
 #include "policy/registries-change.h"

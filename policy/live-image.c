@@ -77,11 +77,11 @@ has_xattrs_of(GVariant *all, GVariant *some)
 static gboolean
 is_same(const Comparison *comparison, const char *path)
 {
-    g_autoptr(McaInode) old = mca_tree_lookup(comparison->booted, path, MCA_LOOKUP_CONTENTS, NULL);
-    g_autoptr(McaInode) new = mca_tree_lookup(comparison->next, path, MCA_LOOKUP_CONTENTS, NULL);
+    g_autoptr(McaInode) before = mca_tree_lookup(comparison->booted, path, MCA_LOOKUP_CONTENTS, NULL);
+    g_autoptr(McaInode) after = mca_tree_lookup(comparison->next, path, MCA_LOOKUP_CONTENTS, NULL);
 
-    return old != NULL && new != NULL &&mca_inode_equal(old, new) &&
-           has_xattrs_of(old->xattrs, new->xattrs) && has_xattrs_of(new->xattrs, old->xattrs);
+    return before != NULL && after != NULL && mca_inode_equal(before, after) &&
+           has_xattrs_of(before->xattrs, after->xattrs) && has_xattrs_of(after->xattrs, before->xattrs);
 }
 
 static gboolean compare(const Comparison *comparison, const char *path);
@@ -112,18 +112,18 @@ compare(const Comparison *comparison, const char *path)
     if (g_strv_contains(leftovers, path))
         return TRUE;
 
-    g_autoptr(McaInode) old = mca_tree_lookup(comparison->booted, path, MCA_LOOKUP_METADATA, NULL);
-    g_autoptr(McaInode) new = mca_tree_lookup(comparison->next, path, MCA_LOOKUP_METADATA, NULL);
-    if (old == NULL || new == NULL)
+    g_autoptr(McaInode) before = mca_tree_lookup(comparison->booted, path, MCA_LOOKUP_METADATA, NULL);
+    g_autoptr(McaInode) after = mca_tree_lookup(comparison->next, path, MCA_LOOKUP_METADATA, NULL);
+    if (before == NULL || after == NULL)
         return FALSE;
-    if ((old->checksum != NULL && g_strcmp0(old->checksum, new->checksum) == 0) ||
-        (g_strv_contains(mount_points, path) && is_blank(old) && is_blank(new)))
+    if ((before->checksum != NULL && g_strcmp0(before->checksum, after->checksum) == 0) ||
+        (g_strv_contains(mount_points, path) && is_blank(before) && is_blank(after)))
         return TRUE;
 
     /* A directory that comes or goes may be there for a leftover's sake alone, so what is in it decides. */
-    gboolean for_its_children = (old->type == MCA_INODE_DIRECTORY && new->type == MCA_INODE_ABSENT) ||
-                                (new->type == MCA_INODE_DIRECTORY && old->type == MCA_INODE_ABSENT);
-    if (old->size != new->size || !is_same(comparison, path)) {
+    gboolean for_its_children = (before->type == MCA_INODE_DIRECTORY && after->type == MCA_INODE_ABSENT) ||
+                                (after->type == MCA_INODE_DIRECTORY && before->type == MCA_INODE_ABSENT);
+    if (before->size != after->size || !is_same(comparison, path)) {
         if (mca_path_is_within(path, DEFAULTS))
             g_ptr_array_add(comparison->paths, g_strdup(path + strlen("/usr")));
         else if (!for_its_children || !leads_to_leftover(path))

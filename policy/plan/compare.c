@@ -1,5 +1,6 @@
 /* From the drafted tree to steps, and from steps to the changes that a user reads. */
 #include "common/collections.h"
+#include "common/names.h"
 #include "common/overlay.h"
 #include "common/paths.h"
 #include "policy/plan/draft.h"
@@ -137,7 +138,7 @@ void
 mca_draft_compare(McaDraft *draft)
 {
     g_autoptr(GPtrArray) paths = mca_overlay_get_paths(draft->tree);
-    g_autoptr(GHashTable) open = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) open = mca_names_new(NULL);
 
     MCA_FOREACH (const char, path, paths) {
         g_autoptr(McaInode) wanted = mca_draft_lookup(draft, draft->tree, path, MCA_LOOKUP_CONTENTS);

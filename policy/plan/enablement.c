@@ -2,6 +2,7 @@
 
 #include "common/collections.h"
 #include "common/limits.h"
+#include "common/names.h"
 #include "common/paths.h"
 #include "common/unit-file.h"
 #include "common/unit-name.h"
@@ -290,7 +291,7 @@ visit(Walk *walk, const char *given, GQueue *pending)
 static void
 walk_units(McaDraft *draft, McaChoice enabled)
 {
-    g_autoptr(GHashTable) visited = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) visited = mca_names_new(NULL);
     Walk walk = {draft, .enable = enabled == MCA_CHOICE_YES, .visited = visited};
     GQueue pending = G_QUEUE_INIT;
 

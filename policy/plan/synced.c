@@ -2,13 +2,13 @@
 #include "policy/certificates.h"
 #include "policy/plan/draft.h"
 
-#define CONTROLLER_ANNOTATION "machineconfiguration.openshift.io/generated-by-controller-version"
+#define CONTROLLER_ANNOTATION MCA_API_GROUP "/generated-by-controller-version"
 
 static gboolean
 is_from_controller(const McaConfig *config)
 {
-    return config != NULL &&
-           json_object_get(mca_json_get(config->manifest, "metadata.annotations"), CONTROLLER_ANNOTATION) != NULL;
+    return config != NULL && json_object_get(mca_json_get(config->manifest, "metadata.annotations"),
+                                             CONTROLLER_ANNOTATION) != NULL;
 }
 
 /* Before the first sync: what the config server or machine-config-daemon wrote is newer than any config. */
@@ -28,7 +28,8 @@ mca_draft_give_up_synced(McaDraft *draft)
     GPtrArray *synced = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(McaInode) record = mca_draft_follow(draft, MCA_CERTIFICATES_RECORD, MCA_LOOKUP_METADATA);
     gboolean ours = record->type != MCA_INODE_ABSENT;
-    gboolean under_controller = is_from_controller(draft->target->config) || is_from_controller(draft->current);
+    gboolean under_controller =
+        is_from_controller(draft->target->config) || is_from_controller(draft->current);
 
     for (gsize i = 0; i < G_N_ELEMENTS(paths); i++) {
         g_autofree char *path = mca_tree_resolve(draft->facts->tree, paths[i], MCA_RESOLVE_PARENTS, NULL);

@@ -2,6 +2,7 @@
 
 #include "common/collections.h"
 #include "common/ignition.h"
+#include "common/manifests.h"
 
 #define GENERATED_ANNOTATION MCA_API_GROUP "/generated-by-controller-version"
 
@@ -141,8 +142,7 @@ gboolean
 mca_merge_sets_image(const McaConfig *config, const char *field)
 {
     /* A generated config holds the images of the release that generated it, which are nobody's choice. */
-    json_t *annotations = mca_json_get(config->manifest, "metadata.annotations");
-    return json_string_length(json_object_get(annotations, GENERATED_ANNOTATION)) == 0 &&
+    return mca_object_get_annotation(config->manifest, GENERATED_ANNOTATION) == NULL &&
            mca_json_get_string(config->spec, field) != NULL;
 }
 

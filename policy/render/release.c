@@ -13,7 +13,6 @@
 #define OS_SOURCE "github.com/openshift/os"
 #define OS_TAG_PATTERN "^(rhel|stream)[a-zA-Z0-9.-]*-coreos[a-zA-Z0-9.-]*\\z"
 #define NAME_PATTERN "^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*\\z"
-#define MAX_NAME_BYTES 253
 
 /* The two roles of an image, spelled as the fields of a stream. */
 #define OS_IMAGE "osImage"
@@ -22,7 +21,7 @@
 gboolean
 mca_stream_name_is_valid(const char *name)
 {
-    return strlen(name) <= MAX_NAME_BYTES && g_regex_match_simple(NAME_PATTERN, name, 0, 0);
+    return strlen(name) <= MCA_MAX_OBJECT_NAME_BYTES && g_regex_match_simple(NAME_PATTERN, name, 0, 0);
 }
 
 static json_t *
@@ -102,7 +101,7 @@ is_os_tag(const json_t *tag)
         json_string_value(json_object_get(json_object_get(tag, "annotations"), SOURCE_ANNOTATION));
 
     return (source != NULL && strstr(source, OS_SOURCE) != NULL) ||
-           (name != NULL && strlen(name) <= MAX_NAME_BYTES &&
+           (name != NULL && strlen(name) <= MCA_MAX_OBJECT_NAME_BYTES &&
             g_regex_match_simple(OS_TAG_PATTERN, name, 0, 0));
 }
 
@@ -134,7 +133,7 @@ add_version(McaRelease *release, const json_t *version)
 {
     if (release->version == NULL && json_string_length(version) > 0 &&
         g_ascii_isdigit(json_string_value(version)[0]))
-        release->version = g_strndup(json_string_value(version), MAX_NAME_BYTES);
+        release->version = g_strndup(json_string_value(version), MCA_MAX_OBJECT_NAME_BYTES);
 }
 
 char *
@@ -296,7 +295,7 @@ sort_into_streams(const json_t *images, const json_t *classes, const McaReading 
             mca_reading_warn(reading, image, NULL,
                              "%s is left out, since its label names the stream \"%.*s\"; use lower-case "
                              "letters, digits, - and . there",
-                             json_string_value(image), MAX_NAME_BYTES, name);
+                             json_string_value(image), MCA_MAX_OBJECT_NAME_BYTES, name);
             continue;
         }
         if (json_object_get(streams, name) == NULL)

@@ -208,9 +208,8 @@ mca_streams_choose(const McaManifests *manifests, const McaCatalog *catalog, con
 McaOsChoice *
 mca_streams_recognize(const McaCatalog *catalog, const McaConfig *config)
 {
-    json_t *annotations = mca_json_get(config->manifest, "metadata.annotations");
-    gboolean pinned =
-        g_strcmp0(json_string_value(json_object_get(annotations, OVERRIDDEN_ANNOTATION)), "true") == 0;
+    json_t *overridden = mca_object_get_annotation(config->manifest, OVERRIDDEN_ANNOTATION);
+    gboolean pinned = g_strcmp0(json_string_value(overridden), "true") == 0;
 
     return choice_new(pinned ? NULL : mca_catalog_name_image(catalog, config->os->image, config->os->stream),
                       pinned ? config : NULL, get_image(config->spec, IMAGE_FIELD),

@@ -50,8 +50,8 @@ mca_conditions_add(GPtrArray *conditions, const char *type, McaTruth status, con
     g_ptr_array_add(conditions, condition);
 }
 
-const McaCondition *
-mca_conditions_find(const GPtrArray *conditions, const char *type)
+static const McaCondition *
+find(const GPtrArray *conditions, const char *type)
 {
     MCA_FOREACH (const McaCondition, condition, conditions)
         if (g_str_equal(condition->type, type))
@@ -62,7 +62,7 @@ mca_conditions_find(const GPtrArray *conditions, const char *type)
 static gboolean
 is_present(const Draft *draft, const char *type, McaTruth status)
 {
-    const McaCondition *present = mca_conditions_find(draft->facts->present, type);
+    const McaCondition *present = find(draft->facts->present, type);
     return present != NULL && present->status == status;
 }
 
@@ -76,7 +76,7 @@ set(Draft *draft, const char *type, McaTruth status, const char *reason, const c
     va_end(arguments);
 
     g_autofree char *message = mca_text_abridge(text, MAX_MESSAGE_BYTES);
-    const McaCondition *present = mca_conditions_find(draft->facts->present, type);
+    const McaCondition *present = find(draft->facts->present, type);
     if (!is_present(draft, type, status) || g_strcmp0(present->reason, reason) != 0 ||
         g_strcmp0(present->message, message) != 0)
         mca_conditions_add(draft->edits, type, status, reason, message);
@@ -215,7 +215,7 @@ decide_drain(Draft *draft, Step step, gboolean ends)
         if (skipped && g_str_equal(types[i], "Drained"))
             set(draft, "Drained", MCA_TRUTH_FALSE, "UpdateExecutedDrained", "%s needs no drain",
                 draft->target);
-        else if (ends || mca_conditions_find(draft->facts->present, types[i]) == NULL)
+        else if (ends || find(draft->facts->present, types[i]) == NULL)
             reset(draft, types[i]);
     }
 }

@@ -25,7 +25,6 @@ typedef struct {
 GPtrArray *mca_conditions_new(void);
 void mca_conditions_add(GPtrArray *conditions, const char *type, McaTruth status, const char *reason,
                         const char *message);
-const McaCondition *mca_conditions_find(const GPtrArray *conditions, const char *type);
 
 typedef struct {
     const GPtrArray *present;   /* McaCondition, as the object has them */

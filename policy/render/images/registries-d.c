@@ -8,7 +8,6 @@
 #include "policy/render/images/supplied.h"
 
 #define OWN_FILE MCA_ATTACHMENTS_DIRECTORY "/sigstore-registries.yaml"
-#define SETTING "use-sigstore-attachments"
 
 /* Adds to the map @places where @table has the images of @name. @value is the scope that asks for it. */
 static void
@@ -75,12 +74,11 @@ leave_to_file(json_t *places, const McaEntry *entry, json_t *root, const McaRead
 
     json_object_foreach (mca_json_get(root, "docker"), scope, section) {
         json_t *value = json_object_get(places, scope);
-        if (value != NULL && !json_is_true(json_object_get(section, SETTING)))
-            mca_reading_refuse(
-                reading, MCA_ERROR_INVALID_CONFIG, value, NULL,
-                "spec.scopes: %s needs signatures from %s, whose settings are in %s; add " SETTING
-                ": true there",
-                json_string_value(value), scope, entry->where);
+        if (value != NULL && !json_is_true(json_object_get(section, MCA_ATTACHMENTS_SETTING)))
+            mca_reading_refuse(reading, MCA_ERROR_INVALID_CONFIG, value, NULL,
+                               "spec.scopes: %s needs signatures from %s, whose settings are in %s; "
+                               "add " MCA_ATTACHMENTS_SETTING ": true there",
+                               json_string_value(value), scope, entry->where);
         json_object_del(places, scope);
     }
 }
@@ -119,7 +117,7 @@ mca_registries_d_generate(McaGeneration *generation, const McaImageRules *rules,
     json_t *value;
     json_object_update(scopes, mca_json_get(document, "docker"));
     json_object_foreach (places, scope, value)
-        json_object_set_new(scopes, scope, json_pack("{s:b}", SETTING, TRUE));
+        json_object_set_new(scopes, scope, json_pack("{s:b}", MCA_ATTACHMENTS_SETTING, TRUE));
     json_object_set_new(document, "docker", mca_scope_sort(scopes));
 
     g_autofree char *text = mca_yaml_write(document);
