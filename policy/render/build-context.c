@@ -147,20 +147,14 @@ static void
 put_packages(Context *context)
 {
     g_autoptr(McaTree) host = imagine_host(context->config);
-    g_autofree char *own = mca_tree_read_text(host, MCA_RPM_TABLE_PATH, NULL);
-    g_autofree char *tables = g_strconcat(mca_rpm_default_table, own, NULL);
-    g_autoptr(GRegex) group = g_regex_new("^\\s*\\[\\w+ (\\w+)]", G_REGEX_RAW | G_REGEX_MULTILINE, 0, NULL);
-    g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(McaRpmTable) table = mca_rpm_table_load(host, NULL, NULL);
+    g_autoptr(GPtrArray) releases =
+        table != NULL ? mca_table_sorted_keys(table->releases) : g_ptr_array_new();
     g_autoptr(GString) rows = g_string_new(NULL);
-    g_autoptr(GMatchInfo) match = NULL;
 
     add_rows(context, rows, host, NULL);
-    for (g_regex_match(group, tables, 0, &match); g_match_info_matches(match);
-         g_match_info_next(match, NULL)) {
-        char *release = g_match_info_fetch(match, 1);
-        if (g_hash_table_add(seen, release))
-            add_rows(context, rows, host, release);
-    }
+    MCA_FOREACH (const char, release, releases)
+        add_rows(context, rows, host, release);
     put_text(context, PACKAGES, rows->str);
 }
 

@@ -2,6 +2,7 @@
 
 #include "common/collections.h"
 #include "common/error.h"
+#include "common/names.h"
 #include "common/os-spec.h"
 #include "common/text.h"
 
@@ -79,12 +80,15 @@ read_text(McaRpmTable *table, const char *text, const char *release, GError **er
         return FALSE;
 
     g_auto(GStrv) groups = g_key_file_get_groups(file, NULL);
-    for (char **group = groups; *group != NULL; group++)
+    for (char **group = groups; *group != NULL; group++) {
         if (!g_regex_match_simple(GROUP_FORM, *group, G_REGEX_RAW, 0))
             return mca_fail(error, MCA_ERROR_INVALID_SETTINGS,
                             "there is no group [%s]; write [extensions] or [kernels], or the like of "
                             "[kernels el10]",
                             *group);
+        if (strchr(*group, ' ') != NULL)
+            g_hash_table_add(table->releases, g_strdup(strchr(*group, ' ') + 1));
+    }
     return read_groups(table->extensions, file, "extensions", release, error) &&
            read_groups(table->kernels, file, "kernels", release, error) &&
            (g_hash_table_contains(table->kernels, MCA_KERNEL_DEFAULT) ||
@@ -111,6 +115,7 @@ mca_rpm_table_load(McaTree *host, const char *release, GError **error)
     g_autoptr(McaRpmTable) table = g_new0(McaRpmTable, 1);
     table->extensions = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)entry_free);
     table->kernels = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)entry_free);
+    table->releases = mca_names_new(NULL);
 
     g_autoptr(GError) cause = NULL;
     if (read_text(table, mca_rpm_default_table, release, &cause) &&
@@ -139,5 +144,6 @@ mca_rpm_table_free(McaRpmTable *table)
 {
     g_hash_table_unref(table->extensions);
     g_hash_table_unref(table->kernels);
+    g_hash_table_unref(table->releases);
     g_free(table);
 }

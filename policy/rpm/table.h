@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     GHashTable *extensions; /* McaRpmEntry, by name */
     GHashTable *kernels;
+    GHashTable *releases; /* the set of all that have a group of their own */
 } McaRpmTable;
 
 /* The text of packages.conf. */

@@ -212,6 +212,16 @@ def test_the_context_has_no_secret_and_names_what_it_leaves_out(agent, tmp_path)
     assert all(f"#   {each['path']}: " in steps for each in SECRETS["spec"]["config"]["storage"]["files"])
 
 
+@pytest.mark.parametrize("start", ["", "\ufeff"], ids=["plain", "byte-order mark"])
+def test_the_packages_of_each_release_in_the_configs_table_are_listed(agent, tmp_path, start):
+    table = file("/etc/mcagent/packages.conf", start + "[extensions el10]\r\nown=tmux\r\n")
+    config = machine_config("a", osImageURL=BASE, baseOSExtensionsContainerImage=BASE, extensions=["own"],
+                            files=[table])
+    write_context(agent, tmp_path / "context", config, layered())
+
+    assert "el10 extension own tmux" in (tmp_path / "context/packages").read_text().splitlines()
+
+
 def test_an_earlier_context_is_replaced_and_other_files_stay(agent, tmp_path):
     context, plain = tmp_path / "context", machine_config("a", osImageURL=BASE)
     write_files(context, {"own": "kept", "packages": "the user's"})
