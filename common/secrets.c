@@ -12,17 +12,23 @@ mca_path_may_be_secret(const char *path)
                                           "/.docker/config.json",
                                           "auth.json",
                                           ".key",
+                                          ".keys",
                                           "shadow",
                                           "kubeconfig",
                                           "token",
                                           "password",
+                                          "credentials",
                                           ".netrc",
                                           "htpasswd"};
+    static const char *const parts[] = {"secret", "/private/", "/credstore"};
 
     for (gsize i = 0; i < G_N_ELEMENTS(endings); i++)
         if (g_str_has_suffix(path, endings[i]))
             return TRUE;
-    return strstr(path, "secret") != NULL;
+    for (gsize i = 0; i < G_N_ELEMENTS(parts); i++)
+        if (strstr(path, parts[i]) != NULL)
+            return TRUE;
+    return FALSE;
 }
 
 /* "_FILE = x" and "\": x" both go on to a value. */
@@ -70,6 +76,8 @@ static const struct {
     {"private key"},
     {"\"auths\""},
     {"bearer "},
+    {"authorization: basic "},
+    {"kind: secret"},
     {"pass", is_assigned},
     {"secret", is_assigned},
     {"token", is_assigned},

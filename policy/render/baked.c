@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #define ANCHORS_DIR "/etc/pki/ca-trust/source/anchors"
+#define CERTIFICATE_PATTERN "-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\\s]++-----END CERTIFICATE-----"
 
 typedef struct {
     struct archive *archive;
@@ -24,29 +25,49 @@ is_root(const McaOwner *owner)
 }
 
 static gboolean
-is_private(const Baking *baking, const McaEntry *entry)
+is_in_closed_directory(const Baking *baking, const char *path)
 {
     MCA_FOREACH (const char, directory, baking->closed)
-        if (mca_path_is_within(entry->path, directory))
+        if (mca_path_is_within(path, directory))
             return TRUE;
-    /* OpenShift gives its bundle of CAs the mode 0600, and the user's steps may need them. */
-    return entry->mode != MCA_UNSET && (entry->mode & S_IROTH) == 0 &&
-           !mca_path_is_within(entry->path, ANCHORS_DIR);
+    return FALSE;
 }
 
-/* What is not text cannot be judged. */
-static gboolean
-may_hold_secret(GBytes *contents)
+/* Certificates are public, and among many, some spell a sign of a secret by chance. */
+static char *
+drop_certificates(const char *text)
 {
-    g_autofree char *text = mca_text_from_bytes(contents);
+    g_autoptr(GRegex) certificate = g_regex_new(CERTIFICATE_PATTERN, G_REGEX_RAW, 0, NULL);
+    char *rest = g_regex_replace_literal(certificate, text, -1, 0, "", 0, NULL);
+
+    return rest != NULL ? rest : g_strdup(text);
+}
+
+static gboolean
+looks_secret(const char *text)
+{
     g_autoptr(GString) line = g_string_new(NULL);
 
-    if (!g_utf8_validate_len(text, g_bytes_get_size(contents), NULL) || mca_text_may_be_secret(text))
-        return TRUE;
     for (const char *cursor = text; mca_text_next_line(&cursor, line);)
         if (mca_line_sets_environment(line->str))
             return TRUE;
-    return FALSE;
+    return mca_text_may_be_secret(text);
+}
+
+static gboolean
+may_hold_secret(const McaEntry *file)
+{
+    g_autofree char *text = mca_text_from_bytes(file->contents);
+
+    /* What is not text cannot be judged. */
+    if (!g_utf8_validate_len(text, g_bytes_get_size(file->contents), NULL))
+        return TRUE;
+
+    /* OpenShift gives its bundle of CAs the mode 0600, and the user's steps may need them. */
+    g_autofree char *rest = drop_certificates(text);
+    gboolean is_anchor = mca_path_is_within(file->path, ANCHORS_DIR) && !g_str_equal(rest, text);
+    gboolean is_private = file->mode != MCA_UNSET && (file->mode & S_IROTH) == 0;
+    return (is_private && !is_anchor) || looks_secret(rest);
 }
 
 static const char *
@@ -58,8 +79,8 @@ find_objection(const Baking *baking, const McaEntry *entry)
         return "it depends on what the host has";
     if (!is_root(&entry->user) || !is_root(&entry->group))
         return "it is not root's";
-    if (is_private(baking, entry) || mca_path_may_be_secret(entry->path) ||
-        (entry->contents != NULL && may_hold_secret(entry->contents)))
+    if (is_in_closed_directory(baking, entry->path) || mca_path_may_be_secret(entry->path) ||
+        (entry->contents != NULL && may_hold_secret(entry)))
         return "it may hold a secret";
     return NULL;
 }

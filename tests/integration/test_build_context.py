@@ -24,6 +24,9 @@ EXAMPLES = CHECKOUT / "examples/layering"
 BASE = "registry.invalid/os@sha256:" + "a" * 64
 SECRET = "hunter2-" + "x" * 8
 POLICY = "/etc/crio/policies/own.json"
+ANCHORS = "/etc/pki/ca-trust/source/anchors"
+# Its base64 ends as an assignment to a name with "psk" would.
+CERTIFICATE = "-----BEGIN CERTIFICATE-----\nMIIBpsKA0w==\n-----END CERTIFICATE-----\n"
 SECRETS = machine_config(
     "40-secrets", kernelArguments=[f"rd.luks.key={SECRET}"],
     users=[{"name": "core", "passwordHash": SECRET, "sshAuthorizedKeys": [SECRET]}],
@@ -34,6 +37,11 @@ SECRETS = machine_config(
            file("/etc/private", SECRET, mode=0o640), file("/etc/closed/below/file", SECRET),
            file("/etc/tls.key", SECRET), file("/etc/binary", f"\0{SECRET}"),
            file("/etc/app.conf", f"password = {SECRET}"), file("/etc/cores", SECRET, user={"name": "core"}),
+           file(f"{ANCHORS}/note", SECRET, mode=0o600), file("/etc/chrony.keys", f"1 SHA1 {SECRET}"),
+           file(f"{ANCHORS}/both.pem", f"{CERTIFICATE}-----BEGIN PRIVATE KEY-----\n{SECRET}", mode=0o600),
+           file("/etc/credstore/app", SECRET), file("/etc/pki/tls/private/pin", SECRET),
+           file("/etc/cifs-credentials", SECRET), file("/etc/headers", f"Authorization: Basic {SECRET}"),
+           file("/etc/addon.yaml", f"kind: Secret\ndata: {{a: {SECRET}}}"),
            file("/etc/proxy", f"http://user:{SECRET}@proxy.invalid")])
 
 
@@ -197,7 +205,7 @@ def test_the_job_builds_for_a_cluster_and_the_pool_then_moves(tmp_path, registry
 
 
 def test_the_context_has_no_secret_and_names_what_it_leaves_out(agent, tmp_path):
-    anchor = file("/etc/pki/ca-trust/source/anchors/own.crt", "a certificate", mode=0o600)
+    anchor = file(f"{ANCHORS}/own.crt", CERTIFICATE, mode=0o600)
     public = machine_config("50-own", osImageURL=BASE, files=[file("/etc/mötd", "", mode=0o755), anchor])
     write_context(agent, tmp_path / "a", SECRETS, public, layered())
     write_context(agent, tmp_path / "b", layered(), public, SECRETS)
