@@ -129,6 +129,12 @@ def test_own_enabled_outranks_another_units_also(agent, tree):
     assert list(links(tree)) == ["x.target.wants/a.service"]
 
 
+def test_a_byte_order_mark_does_not_hide_the_install_section(agent, tree):
+    ship(tree, {"a.service": "\ufeff[Install]\nWantedBy=x.target\n"})
+    apply(agent, units=[{"name": "a.service", "enabled": True}])
+    assert list(links(tree)) == ["x.target.wants/a.service"]
+
+
 # The unit to enable, the [Install] section of each unit, and the links with the unit that they point to.
 INSTALLS = {
     "several-targets": ("a.service", {"a.service": "WantedBy=x.target y.target\nRequiredBy=z.service"},
@@ -137,6 +143,8 @@ INSTALLS = {
     "reset-and-continued": ("a.service",
                             {"a.service": "WantedBy=x.target\nWantedBy=\n# c\nWantedBy = \\\n y.target"},
                             {"y.target.wants/a.service": "a.service"}),
+    "not-continued": ("a.service", {"a.service": "X-Drive=C:\\\\\nWantedBy=x.target\r"},
+                      {"x.target.wants/a.service": "a.service"}),
     "other-section": ("a.service", {"a.service": "WantedBy=x.target\n[X-Other]\nWantedBy=y.target"},
                       {"x.target.wants/a.service": "a.service"}),
     "alias": ("a.service", {"a.service": "Alias=b.service"}, {"b.service": "a.service"}),
