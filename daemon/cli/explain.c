@@ -48,11 +48,7 @@ mca_command_explain(const McaInvocation *invocation)
     g_autoptr(json_t) parts = NULL;
     McaSource source = invocation->source;
 
-    if (invocation->flags.format != NULL || invocation->flags.output != NULL) {
-        (void)fputs("mcagent: --explain only prints; leave out --format and --output\n", stderr);
-        return MCA_EXIT_USAGE;
-    }
-
+    source.config_only = TRUE;
     source.explanation = &parts;
     g_autoptr(McaRequest) request = mca_source_read(&source);
     if (parts == NULL && mca_findings_ok(request->findings))

@@ -122,6 +122,8 @@ find_contradiction(const McaOptions *options)
         return "--apply goes with --once, and not with --dry-run";
     if (options->explain && !render)
         return "--explain goes with render";
+    if (options->explain && (flags->format != NULL || flags->output != NULL))
+        return "--explain only prints; leave out --format and --output";
     if (flags->no_drain && !rollback)
         return "--no-drain goes with rollback";
     if ((flags->format != NULL || flags->output != NULL) && !render)
