@@ -76,7 +76,8 @@ print_json(const GPtrArray *records, const McaFindings *findings)
     MCA_FOREACH (const McaUpdateRecord, record, records)
         json_array_append_new(updates, mca_update_record_to_json(record));
 
-    g_autoptr(json_t) report = json_pack("{s:o, s:o}", "updates", updates, "warnings", mca_encode_warnings(findings));
+    g_autoptr(json_t) report =
+        json_pack("{s:o, s:o}", "updates", updates, "warnings", mca_encode_warnings(findings));
     mca_print_json(report);
 }
 

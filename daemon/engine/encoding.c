@@ -16,10 +16,10 @@ mca_encode_changes(const GPtrArray *changes, guint limit)
 
     MCA_FOREACH (const McaChange, change, changes)
         if (json_array_size(list) < limit)
-            json_array_append_new(list, json_pack("{s:s, s:s, s:o, s:o}", "kind", mca_kind_names[change->kind],
-                                                  "action", mca_verb_names[change->verb], "name",
-                                                  mca_encode_text(change->name), "detail",
-                                                  mca_encode_text(change->detail)));
+            json_array_append_new(
+                list, json_pack("{s:s, s:s, s:o, s:o}", "kind", mca_kind_names[change->kind], "action",
+                                mca_verb_names[change->verb], "name", mca_encode_text(change->name), "detail",
+                                mca_encode_text(change->detail)));
     return list;
 }
 
@@ -44,7 +44,8 @@ mca_encode_problems(const McaFindings *findings)
     json_t *list = json_array();
 
     MCA_FOREACH (const GError, problem, findings->problems)
-        json_array_append_new(list, json_pack("{s:s, s:s}", "code", mca_error_name(problem), "message", problem->message));
+        json_array_append_new(
+            list, json_pack("{s:s, s:s}", "code", mca_error_name(problem), "message", problem->message));
     return list;
 }
 

@@ -8,8 +8,8 @@
 #include "policy/windows.h"
 
 /* What a host has before its first config. */
-#define MCA_NO_CONFIG \
-    "{\"apiVersion\": \"" MCA_API_GROUP "/v1\", \"kind\": \"MachineConfig\", " \
+#define MCA_NO_CONFIG                                                                                        \
+    "{\"apiVersion\": \"" MCA_API_GROUP "/v1\", \"kind\": \"MachineConfig\", "                               \
     "\"metadata\": {\"name\": \"rendered-none\"}, \"spec\": {}}"
 
 /* What a source says. With neither a target nor a problem, it wants nothing. */

@@ -130,8 +130,8 @@ static json_t *
 encode_identity(const McaIdentity *identity)
 {
     return json_pack("{s:o, s:o, s:o, s:o}", "config", mca_encode_text(identity->config), "image",
-                     mca_encode_text(identity->image), "stream", mca_encode_text(identity->stream), "layeredImage",
-                     mca_encode_text(identity->layered_image));
+                     mca_encode_text(identity->image), "stream", mca_encode_text(identity->stream),
+                     "layeredImage", mca_encode_text(identity->layered_image));
 }
 
 static json_t *
@@ -195,10 +195,10 @@ mca_state_to_report(const McaState *state, guint max_changes)
         if (mca_actions_have(state->actions, type))
             json_array_append_new(disruption, json_string(mca_action_names[type]));
     MCA_FOREACH (const McaAction, action, state->actions)
-        json_array_append_new(actions,
-                              json_pack("{s:s, s:s?, s:o, s:o, s:b}", "type", mca_action_names[action->type],
-                                        "service", action->service, "cause", mca_encode_text(action->cause),
-                                        "rule", mca_encode_text(action->rule), "default", action->by_default));
+        json_array_append_new(
+            actions, json_pack("{s:s, s:s?, s:o, s:o, s:b}", "type", mca_action_names[action->type],
+                               "service", action->service, "cause", mca_encode_text(action->cause), "rule",
+                               mca_encode_text(action->rule), "default", action->by_default));
 
     json_t *report =
         json_pack("{s:s, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "state", mca_state_get_name(state),
