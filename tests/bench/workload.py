@@ -100,7 +100,7 @@ class Workload:
         tasks += [{"file": {"path": f"{root}{path}", "src": target, "state": "link", "force": "yes",
                             "follow": "no"}} for path, target in self.links.items()]
         play = {"hosts": "all", "connection": "local", "gather_facts": False, "tasks": tasks}
-        return yaml.safe_dump([play])
+        return str(yaml.safe_dump([play]))
 
     def ansible(self, scratch: Path) -> float:
         def play(root: Path) -> float:
