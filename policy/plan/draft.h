@@ -33,7 +33,7 @@ typedef struct {
     GPtrArray *synced;   /* those for which a config's entry is passed over */
     GHashTable *claims;  /* resolved path to McaClaim */
     GHashTable *changes; /* "KIND NAME" to one of the plan's changes */
-    GHashTable *intact;  /* a path of the old ledger to an inode that the host is known to have there */
+    GHashTable *intact;  /* path to an inode that the host is known to have there */
     gboolean os_unseen;  /* the target's OS is yet to be pulled, and may bring accounts and units */
 } McaDraft;
 

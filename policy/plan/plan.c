@@ -119,6 +119,22 @@ read_record(McaDraft *draft, const char *path, GBytes *wanted)
     return g_bytes_ref(g_bytes_equal(file->contents, wanted) ? wanted : file->contents);
 }
 
+/* Spares reading the largest file a second time, at the point where the plan holds most. */
+static void
+note_record_if_intact(McaDraft *draft, GBytes *stored)
+{
+    g_autoptr(McaInode) file =
+        mca_draft_lookup(draft, draft->facts->tree, MCA_CURRENT_CONFIG, MCA_LOOKUP_METADATA);
+    if (file->type != MCA_INODE_FILE)
+        return;
+
+    g_autoptr(McaInode) found = mca_inode_new_file(stored, file->mode, file->uid, file->gid);
+    g_autoptr(McaInode) wanted =
+        mca_draft_lookup(draft, draft->tree, MCA_CURRENT_CONFIG, MCA_LOOKUP_CONTENTS);
+    if (mca_inode_equal(found, wanted))
+        g_hash_table_insert(draft->intact, (gpointer)MCA_CURRENT_CONFIG, g_steal_pointer(&wanted));
+}
+
 static void
 draw_up(McaDraft *draft)
 {
@@ -152,7 +168,10 @@ draw_up(McaDraft *draft)
     gboolean same_config = means_the_same(draft->current, draft->target->config);
     draft->plan->is_current =
         same_config && g_strcmp0(draft->plan->current_image, draft->target->layered_image) == 0;
-    put_records(draft, same_config && g_str_equal(record, MCA_CURRENT_CONFIG) ? stored : wanted);
+    gboolean record_stays = same_config && g_str_equal(record, MCA_CURRENT_CONFIG);
+    put_records(draft, record_stays ? stored : wanted);
+    if (record_stays)
+        note_record_if_intact(draft, stored);
     mca_draft_compare(draft);
     mca_draft_preflight(draft);
 }

@@ -266,3 +266,12 @@ def test_what_needs_root_is_refused_first_without_it(unprivileged, entry):
     result = run(files=[entry])
     assert (result.returncode, result.codes) == (1, ["PathNotWritable"])
     assert snapshot(root) == before
+
+
+def test_a_current_config_with_the_right_bytes_is_still_closed_again(agent, tree):
+    files = [file("/etc/a", "secret")]
+    record = tree / "etc/machine-config-daemon/currentconfig"
+    apply(agent, files=files)
+    record.chmod(0o644)
+    apply(agent, files=files)
+    assert record.stat().st_mode & 0o777 == 0o600
