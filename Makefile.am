@@ -386,7 +386,8 @@ TESTS_ENVIRONMENT = G_TEST_SRCDIR=$(abs_srcdir)/tests/unit G_TEST_BUILDDIR=$(abs
 
 # For ./run, which has pytest run them case by case.
 .PHONY: test-programs
-test-programs: all $(check_PROGRAMS)
+test-programs: all
+	$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS)
 
 # The table of packages and the script of a layered build are compiled in, so that they need no installing.
 dist_noinst_DATA = policy/render/extend.sh policy/rpm/packages.conf
