@@ -106,12 +106,13 @@ libmca_a_SOURCES = \
 	daemon/engine/gate.c \
 	daemon/engine/history.c daemon/engine/history.h \
 	daemon/engine/keeping.c \
-	daemon/engine/pass.h \
+	daemon/engine/pass.c daemon/engine/pass.h \
 	daemon/engine/planning.c daemon/engine/planning.h \
 	daemon/engine/prepare.c \
 	daemon/engine/preview.c \
 	daemon/engine/pulling.c \
 	daemon/engine/reboot.c \
+	daemon/engine/request.c \
 	daemon/engine/revert.c \
 	daemon/engine/rollback.c \
 	daemon/engine/state-file.c \
@@ -248,10 +249,12 @@ libmca_a_SOURCES = \
 	daemon/source/additions.c daemon/source/additions.h \
 	daemon/source/checkout.c daemon/source/checkout.h \
 	daemon/source/cluster-objects.c daemon/source/cluster-objects.h \
+	daemon/source/controller.c daemon/source/controller.h \
 	daemon/source/discovery.c daemon/source/discovery.h \
 	daemon/source/first-boot.c daemon/source/first-boot.h \
 	daemon/source/image-cache.c daemon/source/image-cache.h \
 	daemon/source/image-file.c daemon/source/image-file.h \
+	daemon/source/manifest-files.c daemon/source/manifest-files.h \
 	daemon/source/policy.c daemon/source/policy.h \
 	daemon/source/rendering.c daemon/source/rendering.h \
 	daemon/source/scan.c daemon/source/scan.h \

@@ -9,6 +9,7 @@
 #include "daemon/host/state-dir.h"
 #include "daemon/kube/certificate-sync.h"
 #include "daemon/pins/pinner.h"
+#include "daemon/source/manifest-files.h"
 #include "daemon/worker.h"
 
 #include <glib-unix.h>
@@ -249,7 +250,7 @@ renew_watches(Service *service)
         !mca_watch_add(service->watch, host->disk, MCA_STATE_DIR "/" MCA_FILE_PAUSED, &error) ||
         !mca_watch_add(service->watch, host->disk, MCA_STATE_DIR "/" MCA_FILE_RETRY, &error) ||
         !mca_watch_add(service->watch, host->disk, MCA_STATE_DIR "/" MCA_FILE_ROLLBACK, &error) ||
-        (service->cluster == NULL && !mca_source_watch_manifests(service->source, service->watch, &error)) ||
+        (service->cluster == NULL && !mca_manifest_files_watch(service->source, service->watch, &error)) ||
         !mca_drift_watch(service->drift_watch, host->disk, &error))
         g_warning("%s; changes may go unnoticed until `systemctl reload mcagent`", error->message);
 }

@@ -2,6 +2,7 @@
 
 #include "common/collections.h"
 #include "daemon/engine/planning.h"
+#include "daemon/source/manifest-files.h"
 #include "daemon/source/rendering.h"
 #include "policy/stand-in.h"
 
@@ -15,7 +16,7 @@ read_saved(const McaSource *source, const char *path)
     if (g_str_equal(path, "/dev/null"))
         mca_manifests_add(manifests, nothing, path, request->findings);
     else
-        mca_source_read_option("--against", path, manifests, request->findings);
+        mca_manifest_files_add("--against", path, manifests, request->findings);
     if (mca_findings_ok(request->findings))
         mca_rendering_fill(request, source, manifests);
     if (request->target == NULL && mca_findings_ok(request->findings))

@@ -4,6 +4,7 @@
 #include "daemon/cli/print.h"
 #include "daemon/cli/status.h"
 #include "daemon/host/state-dir.h"
+#include "daemon/source/watch.h"
 
 #include <glib-unix.h>
 #include <signal.h>

@@ -7,6 +7,7 @@
 #include "daemon/cli/table.h"
 #include "daemon/source/cluster-objects.h"
 #include "daemon/source/discovery.h"
+#include "daemon/source/manifest-files.h"
 #include "daemon/source/stream-offer.h"
 #include "policy/render/render.h"
 
@@ -122,7 +123,7 @@ make_report(const McaSource *source, McaFindings *findings)
     g_autoptr(McaManifests) manifests =
         mca_source_is_self_rollout(source) ? mca_cluster_objects_load(source, &pool, findings)
         : mca_source_is_cluster(source)    ? mca_source_load_cluster_streams(source, findings)
-                                           : mca_source_load_manifests(source, FALSE, findings);
+                                           : mca_manifest_files_load(source, FALSE, findings);
     g_autoptr(McaDiscovery) discovery = manifests != NULL ? mca_discovery_new(source, manifests) : NULL;
     g_autoptr(McaCatalog) catalog = discovery != NULL ? mca_discovery_run(discovery, findings) : NULL;
     json_t *report =

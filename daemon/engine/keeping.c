@@ -55,19 +55,3 @@ mca_request_recall_policy(McaRequest *request, McaHost *host)
         mca_findings_warn(request->findings, MCA_STATE_DIR
                           "/" MCA_FILE_POLICY " is damaged, so the default node disruption policy applies");
 }
-
-static void
-set_policy(McaTarget *target, McaNodePolicy *policy)
-{
-    if (target == NULL)
-        return;
-    mca_node_policy_unref(target->policy);
-    target->policy = mca_node_policy_ref(policy);
-}
-
-void
-mca_request_set_policy(McaRequest *request, McaNodePolicy *policy)
-{
-    set_policy(request->target, policy);
-    set_policy(request->sound_part, policy);
-}

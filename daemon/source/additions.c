@@ -1,6 +1,7 @@
 #include "daemon/source/additions.h"
 
 #include "common/collections.h"
+#include "daemon/source/manifest-files.h"
 #include "policy/render/merge.h"
 #include "policy/render/pool.h"
 
@@ -38,7 +39,7 @@ mca_additions_add(const McaSource *source, McaManifests *manifests, McaFindings 
     for (McaObjectKind kind = 0; kind < MCA_N_KINDS; kind++)
         counts[kind] = json_array_size(manifests->objects[kind]);
     for (const char *const *path = source->with; path != NULL && *path != NULL; path++)
-        mca_source_read_option("--with", *path, manifests, findings);
+        mca_manifest_files_add("--with", *path, manifests, findings);
     for (McaObjectKind kind = 0; kind < MCA_N_KINDS; kind++)
         drop_replaced(manifests->objects[kind], counts[kind], kind);
 }

@@ -18,11 +18,6 @@ ignore_news(gpointer data)
 {
 }
 
-static void
-ignore_event(McaClusterEvent event, gpointer data)
-{
-}
-
 /* It needs no Node, so it also works on an admin's own machine. */
 static GBytes *
 fetch_for_any_pool(const McaSource *source, GError **error)
@@ -44,7 +39,7 @@ fetch_for_any_pool(const McaSource *source, GError **error)
 static GBytes *
 fetch_for_node(const McaSource *source, char **pool, GError **error)
 {
-    g_autoptr(McaCluster) cluster = mca_source_connect(source, ignore_event, NULL, error);
+    g_autoptr(McaCluster) cluster = mca_source_connect(source, NULL, NULL, error);
     if (cluster == NULL)
         return NULL;
 

@@ -6,7 +6,6 @@
 #include "daemon/kube/cluster.h"
 #include "daemon/settings.h"
 #include "daemon/source/image-cache.h"
-#include "daemon/source/watch.h"
 
 /* The settings' source, unless an option names another. */
 typedef struct {
@@ -37,26 +36,16 @@ McaRequest *mca_source_read(const McaSource *source);
  * and otherwise has a problem. */
 McaRequest *mca_source_read_manifests(const McaSource *source, gboolean may_be_empty);
 
-/* The first half of that. NULL if there is no file at all. */
-McaManifests *mca_source_load_manifests(const McaSource *source, gboolean may_be_empty,
-                                        McaFindings *findings);
-
-/* Adds the manifests at @path, which @option names, and refuses if there are none. */
-void mca_source_read_option(const char *option, const char *path, McaManifests *manifests,
-                            McaFindings *findings);
-
 /* The cluster's OSImageStream as manifests, which are empty if it has none or does not give it. */
 McaManifests *mca_source_load_cluster_streams(const McaSource *source, McaFindings *findings);
 
-/* Has @watch follow the manifests. */
-gboolean mca_source_watch_manifests(const McaSource *source, McaWatch *watch, GError **error);
-
+/* @func may be NULL, for a caller that only waits for the answer. */
 McaCluster *mca_source_connect(const McaSource *source, McaClusterFunc func, gpointer data, GError **error);
 
 /* The options for a pass that follow from the settings and the source. */
 McaEngineOptions mca_source_get_options(const McaSource *source);
 
-/* What the Node's annotations ask for. */
+/* What the cluster has given the service as this node's @target. */
 McaRequest *mca_source_read_cluster_target(const McaSource *source, const McaClusterTarget *target);
 
 /* Fails if an option names a source on a host whose own is set up, which would undo the work at its next

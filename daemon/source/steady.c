@@ -2,6 +2,7 @@
 
 #include "common/collections.h"
 #include "daemon/source/checkout.h"
+#include "daemon/source/manifest-files.h"
 
 /* Longer than git takes from writing the index to moving the branch. */
 #define POLL_US (100 * G_TIME_SPAN_MILLISECOND)
@@ -14,12 +15,11 @@ look(const McaSource *source)
 {
     GPtrArray *checkouts = g_ptr_array_new_with_free_func((GDestroyNotify)mca_checkout_free);
     g_autoptr(McaDisk) here = source->from != NULL ? mca_disk_open("/", NULL, NULL) : NULL;
-    g_autofree char *current = g_get_current_dir();
 
     for (GStrv path = source->settings->from; source->from == NULL && *path != NULL; path++)
         g_ptr_array_add(checkouts, mca_checkout_new(&source->host->disk->tree, *path));
     for (const char *const *path = source->from; here != NULL && *path != NULL; path++) {
-        g_autofree char *absolute = g_build_filename(g_path_is_absolute(*path) ? "/" : current, *path, NULL);
+        g_autofree char *absolute = mca_manifest_files_make_absolute(*path);
         if (!g_str_equal(*path, "-"))
             g_ptr_array_add(checkouts, mca_checkout_new(&here->tree, absolute));
     }
@@ -83,7 +83,7 @@ mca_steady_load(const McaSource *source, gboolean may_be_empty, McaRequest *requ
         g_autoptr(McaFindings) findings = mca_findings_new();
         gboolean ready = !careful || is_steady(before, before);
         g_autoptr(McaManifests) manifests =
-            ready ? mca_source_load_manifests(source, may_be_empty, findings) : NULL;
+            ready ? mca_manifest_files_load(source, may_be_empty, findings) : NULL;
         g_autoptr(GPtrArray) after = look(source);
 
         if (!careful || is_steady(before, after)) {

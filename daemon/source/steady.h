@@ -3,6 +3,6 @@
 
 #include "daemon/source/source.h"
 
-/* Like mca_source_load_manifests(), but all from one revision, which it puts in @request with the findings.
+/* Like mca_manifest_files_load(), but all from one revision, which it puts in @request with the findings.
  * Unless the source is only previewed, it waits for a git that is at work, and refuses if that lasts. */
 McaManifests *mca_steady_load(const McaSource *source, gboolean may_be_empty, McaRequest *request);
