@@ -229,6 +229,18 @@ mca_announcer_free(McaAnnouncer *announcer)
     g_free(announcer);
 }
 
+static void
+set_side_work(McaAnnouncer *announcer, GPtrArray **field, GPtrArray *array)
+{
+    g_ptr_array_ref(array);
+    g_clear_pointer(field, g_ptr_array_unref);
+    *field = array;
+    announcer->report.pinned_sets = announcer->pinned_sets;
+    announcer->report.storage_differences = announcer->storage_differences;
+    if (announcer->config_node != NULL)
+        mca_config_node_wake(announcer->config_node);
+}
+
 void
 mca_announcer_tell(McaAnnouncer *announcer, const McaState *before, const McaState *state, gboolean last)
 {
@@ -237,7 +249,7 @@ mca_announcer_tell(McaAnnouncer *announcer, const McaState *before, const McaSta
     McaState *copy = mca_state_parse(bytes, NULL);
 
     if (state->storage_differences != NULL && g_str_equal(mca_state_get_name(state), "Done"))
-        mca_announcer_set_storage_differences(announcer, state->storage_differences);
+        set_side_work(announcer, &announcer->storage_differences, state->storage_differences);
     if (!announcer->once)
         mca_narrator_tell(&announcer->narrator, before, state);
     /* What is said beside another daemon would go out when that has gone, and be untrue by then. */
@@ -302,26 +314,8 @@ mca_announcer_flush(McaAnnouncer *announcer)
     g_clear_handle_id(&timer, g_source_remove);
 }
 
-static void
-set_side_work(McaAnnouncer *announcer, GPtrArray **field, GPtrArray *array)
-{
-    g_ptr_array_ref(array);
-    g_clear_pointer(field, g_ptr_array_unref);
-    *field = array;
-    announcer->report.pinned_sets = announcer->pinned_sets;
-    announcer->report.storage_differences = announcer->storage_differences;
-    if (announcer->config_node != NULL)
-        mca_config_node_wake(announcer->config_node);
-}
-
 void
 mca_announcer_set_pinned_sets(McaAnnouncer *announcer, GPtrArray *statuses)
 {
     set_side_work(announcer, &announcer->pinned_sets, statuses);
-}
-
-void
-mca_announcer_set_storage_differences(McaAnnouncer *announcer, GPtrArray *differences)
-{
-    set_side_work(announcer, &announcer->storage_differences, differences);
 }

@@ -22,9 +22,8 @@ void mca_announcer_follow_cluster(McaAnnouncer *announcer, const McaState *state
  * second at most. */
 void mca_announcer_flush(McaAnnouncer *announcer);
 
-/* For the MachineConfigNode. Each takes its own reference, and the array must not change afterwards. Until
+/* For the MachineConfigNode. Takes its own reference, and the array must not change afterwards. Until
  * the first call, what the object says of the matter stays. */
 void mca_announcer_set_pinned_sets(McaAnnouncer *announcer, GPtrArray *statuses);
-void mca_announcer_set_storage_differences(McaAnnouncer *announcer, GPtrArray *differences);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaAnnouncer, mca_announcer_free)

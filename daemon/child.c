@@ -7,7 +7,6 @@
 #include <glib-unix.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -117,9 +116,8 @@ McaChild *
 mca_child_start(const McaChildSpec *spec, McaChildFunc ended, gpointer data, GError **error)
 {
     g_auto(GStrv) environment = make_environment(spec->environment);
-    g_auto(McaFd) input = memfd_create("input", MFD_CLOEXEC);
-    if (input < 0 || (spec->input != NULL && !mca_fd_write_all(input, spec->input)) ||
-        lseek(input, 0, SEEK_SET) < 0)
+    g_auto(McaFd) input = mca_fd_new_in_memory("input", spec->input);
+    if (input < 0)
         return mca_null(mca_fail_errno(error, "could not be given its input"));
 
     GSpawnFlags flags = G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_SEARCH_PATH | G_SPAWN_CLOEXEC_PIPES |

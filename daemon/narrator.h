@@ -6,7 +6,7 @@
 /* Starts as all zeros. */
 typedef struct {
     char *status;      /* as systemd has it */
-    char *last_update; /* tells the last record that was told from others */
+    char *last_update; /* the id of the last record that was told */
 } McaNarrator;
 
 /* Takes the last update of @stored as told. */

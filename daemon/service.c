@@ -1,7 +1,6 @@
 #include "daemon/service.h"
 
 #include "common/backoff.h"
-#include "common/collections.h"
 #include "common/paths.h"
 #include "daemon/alarm.h"
 #include "daemon/announce.h"

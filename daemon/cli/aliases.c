@@ -4,13 +4,13 @@
 #include "daemon/cli/cli.h"
 #include "daemon/cli/once-from.h"
 #include "daemon/host/locate.h"
+#include "daemon/kube/kubeconfig.h"
 #include "policy/installed.h"
 
 #include <stdio.h>
 #include <sys/prctl.h>
 
 #define POD_ROOT_MOUNT "/rootfs"
-#define KUBELET_KUBECONFIG "/var/lib/kubelet/kubeconfig"
 
 typedef enum {
     VERB_START = 1 << 0,
@@ -230,14 +230,14 @@ translate_service(const Line *line, McaHost *host, GStrvBuilder *words, GError *
 
     /* Upstream's service account may not write Nodes, so the kubelet's identity does that. */
     if (kubeconfig != NULL && settings->kubelet_kubeconfig == NULL &&
-        mca_installed_has(&host->disk->tree, KUBELET_KUBECONFIG))
-        add(words, "--kubelet-kubeconfig", KUBELET_KUBECONFIG);
+        mca_installed_has(&host->disk->tree, MCA_KUBELET_KUBECONFIG))
+        add(words, "--kubelet-kubeconfig", MCA_KUBELET_KUBECONFIG);
     /* This verb always means a cluster, and a host has no pod's credentials to fall back on. */
     if (kubeconfig == NULL && settings->kubeconfig == NULL)
-        kubeconfig = mca_host_locate(host, KUBELET_KUBECONFIG, NULL);
+        kubeconfig = mca_host_locate(host, MCA_KUBELET_KUBECONFIG, NULL);
     if (kubeconfig == NULL && settings->kubeconfig == NULL)
         return mca_fail(error, MCA_ERROR_SOURCE_UNAVAILABLE,
-                        "there is no " KUBELET_KUBECONFIG "; pass --kubeconfig");
+                        "there is no " MCA_KUBELET_KUBECONFIG "; pass --kubeconfig");
 
     add(words, "--kubeconfig", kubeconfig);
     add(words, "--node-name", get_or_inherit(line, "node-name", "NODE_NAME"));

@@ -22,3 +22,11 @@ mca_cli_fail(const McaFlags *flags, const GError *error)
     mca_findings_add_error(findings, error);
     return mca_cli_refuse(flags, findings);
 }
+
+int
+mca_cli_judge_plan(const McaFlags *flags, const McaState *state)
+{
+    if (!mca_findings_ok(state->findings))
+        return MCA_EXIT_FAILURE;
+    return flags->exit_code && state->changes->len > 0 ? MCA_EXIT_CHANGES : MCA_EXIT_SUCCESS;
+}

@@ -57,3 +57,6 @@ int mca_step_deadline(const McaInvocation *invocation);
 /* Both show what is wrong as @flags ask, and return MCA_EXIT_FAILURE. */
 int mca_cli_refuse(const McaFlags *flags, const McaFindings *findings);
 int mca_cli_fail(const McaFlags *flags, const GError *error);
+
+/* The exit status of a dry run that has come to @state. */
+int mca_cli_judge_plan(const McaFlags *flags, const McaState *state);

@@ -62,8 +62,7 @@ mca_command_explain(const McaInvocation *invocation)
     mca_print_findings(request->findings);
     if (invocation->flags.json) {
         g_autoptr(json_t) report = json_pack("{s:s, s:O}", "config", config, "parts", parts);
-        json_dumpf(report, stdout, JSON_INDENT(2));
-        putchar('\n');
+        mca_print_json(report);
     } else {
         print_parts(config, parts);
     }

@@ -1,6 +1,7 @@
 #include "daemon/cli/once-from.h"
 
 #include "common/document.h"
+#include "daemon/kube/api.h"
 #include "daemon/registry/http.h"
 #include "policy/installed.h"
 
@@ -9,7 +10,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define HTTP_OK 200
 /* A config server answers in the version that is asked for. */
 #define ACCEPT "application/vnd.coreos.ignition+json;version=3.2.0, */*;q=0.1"
 
@@ -38,7 +38,7 @@ fetch(McaHost *host, const char *url, GError **error)
         http != NULL ? mca_http_send(http, &(McaHttpRequest){url, ACCEPT}, error) : NULL;
     if (reply == NULL)
         return NULL;
-    if (mca_http_reply_status(reply) != HTTP_OK)
+    if (mca_http_reply_status(reply) != MCA_HTTP_OK)
         return mca_null(mca_fail(error, MCA_ERROR_SOURCE_UNAVAILABLE, "the server answers %u; check the URL",
                                  mca_http_reply_status(reply)));
     return mca_http_reply_read_all(reply, MCA_MAX_MANIFEST_BYTES, error);

@@ -25,18 +25,10 @@ show_plan(const McaInvocation *invocation, const McaRequest *request)
 }
 
 static int
-judge_plan(const McaFlags *flags, const McaState *state)
-{
-    if (!mca_findings_ok(state->findings))
-        return MCA_EXIT_FAILURE;
-    return flags->exit_code && state->changes->len > 0 ? MCA_EXIT_CHANGES : MCA_EXIT_SUCCESS;
-}
-
-static int
 dry_run(const McaInvocation *invocation, const McaRequest *request)
 {
     g_autoptr(McaState) state = show_plan(invocation, request);
-    return judge_plan(&invocation->flags, state);
+    return mca_cli_judge_plan(&invocation->flags, state);
 }
 
 static gboolean
@@ -123,5 +115,5 @@ mca_command_against(const McaInvocation *invocation)
     g_autoptr(McaState) state = mca_against_preview(invocation, &steps);
 
     mca_print_state(state, MCA_VIEW_PREVIEW, flags->diff ? steps : NULL, flags->json);
-    return judge_plan(flags, state);
+    return mca_cli_judge_plan(flags, state);
 }

@@ -2,6 +2,7 @@
 
 #include "common/collections.h"
 #include "common/text.h"
+#include "daemon/cli/print.h"
 #include "daemon/cli/table.h"
 #include "daemon/rollout/lease.h"
 #include "daemon/rollout/roster.h"
@@ -180,8 +181,7 @@ mca_command_pool_status(const McaInvocation *invocation)
     g_auto(McaFleet) fleet = mca_roster_view(roster, leases, &pace, pools, 1);
     g_autoptr(json_t) report = describe_fleet(&fleet, pace.pool->object, leases);
     if (invocation->flags.json) {
-        json_dumpf(report, stdout, JSON_INDENT(2));
-        putchar('\n');
+        mca_print_json(report);
     } else {
         print_text(report, &fleet);
     }

@@ -95,6 +95,15 @@ mca_print_identity(const char *label, const McaIdentity *identity)
 }
 
 void
+mca_print_identities(const McaState *state)
+{
+    mca_print_identity("Current:", &state->current);
+    if (state->desired.config != NULL &&
+        (state->phase != MCA_PHASE_IDLE || g_strcmp0(state->current.config, state->desired.config) != 0))
+        mca_print_identity("Desired:", &state->desired);
+}
+
+void
 mca_print_actions(const GPtrArray *actions)
 {
     putchar('\n');
@@ -223,10 +232,7 @@ mca_print_state(const McaState *state, McaView view, const McaSteps *steps, gboo
     }
 
     if (state->desired.config != NULL)
-        mca_print_identity("Current:", &state->current);
-    if (state->desired.config != NULL &&
-        (state->phase != MCA_PHASE_IDLE || g_strcmp0(state->current.config, state->desired.config) != 0))
-        mca_print_identity("Desired:", &state->desired);
+        mca_print_identities(state);
     /* After a failed apply, a list of changes would read as if they had been made. */
     if (state->changes->len > 0 && (view != MCA_VIEW_RESULT || mca_findings_ok(state->findings)))
         print_plan(state, view, diffs);

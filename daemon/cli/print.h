@@ -20,6 +20,8 @@ void mca_print_findings_to(FILE *stream, const McaFindings *findings);
 /* A line of the table at the top of a plan or a status. */
 void mca_print_field(const char *label, const char *value);
 void mca_print_identity(const char *label, const McaIdentity *identity);
+/* The current one, and the desired one unless the host is at rest there. */
+void mca_print_identities(const McaState *state);
 
 /* The first @limit of @changes, and how many of @count that leaves out. */
 void mca_print_changes(const GPtrArray *changes, guint count, guint limit);

@@ -128,9 +128,7 @@ mca_command_rollback(const McaInvocation *invocation)
     g_autoptr(McaState) plan = preview(invocation, stored, &steps);
     if (flags->dry_run || !mca_findings_ok(plan->findings)) {
         mca_print_state(plan, MCA_VIEW_PREVIEW, flags->diff ? steps : NULL, flags->json);
-        if (!mca_findings_ok(plan->findings))
-            return MCA_EXIT_FAILURE;
-        return flags->exit_code && plan->changes->len > 0 ? MCA_EXIT_CHANGES : MCA_EXIT_SUCCESS;
+        return mca_cli_judge_plan(flags, plan);
     }
 
     (void)signal(SIGHUP, SIG_IGN);

@@ -101,10 +101,7 @@ mca_status_print_activity(const McaState *state)
 static void
 print_fields(const McaState *state, gboolean served)
 {
-    mca_print_identity("Current:", &state->current);
-    if (state->desired.config != NULL &&
-        (state->phase != MCA_PHASE_IDLE || g_strcmp0(state->current.config, state->desired.config) != 0))
-        mca_print_identity("Desired:", &state->desired);
+    mca_print_identities(state);
     if (state->source_revision != NULL) {
         g_autofree char *revision = g_strconcat("revision ", state->source_revision, NULL);
         mca_print_field("Source:", revision);

@@ -97,7 +97,7 @@ find_agent_failure(guint timeout_s)
 {
     g_autoptr(GPtrArray) checks = mca_checks_new();
 
-    mca_health_check_units((const char *const[]){"mcagent.service", NULL}, checks);
+    mca_health_check_units((const char *const[]){MCA_AGENT_UNIT, NULL}, checks);
     MCA_FOREACH (const McaCheck, check, checks)
         if (check->health != MCA_HEALTH_GOOD)
             return g_strdup_printf("%u s into the boot, %s %s", timeout_s, check->name, check->detail);

@@ -151,8 +151,7 @@ print_json(json_t *report, const McaFindings *findings)
 
     json_object_set(report, "problems", json_object_get(usual, "problems"));
     json_object_set(report, "warnings", json_object_get(usual, "warnings"));
-    json_dumpf(report, stdout, JSON_INDENT(2));
-    putchar('\n');
+    mca_print_json(report);
 }
 
 /* A string, or a list of them, fit for a terminal. */

@@ -6,6 +6,9 @@
 
 #define MCA_BUS_SYSTEMD "org.freedesktop.systemd1"
 #define MCA_BUS_MANAGER MCA_BUS_SYSTEMD, "/org/freedesktop/systemd1", MCA_BUS_SYSTEMD ".Manager"
+#define MCA_BUS_LOGIND "org.freedesktop.login1"
+#define MCA_BUS_LOGIND_PATH "/org/freedesktop/login1"
+#define MCA_BUS_LOGIND_MANAGER MCA_BUS_LOGIND, MCA_BUS_LOGIND_PATH, MCA_BUS_LOGIND ".Manager"
 
 sd_bus *mca_bus_open_system(GError **error);
 

@@ -13,7 +13,6 @@
 #include "policy/certificates.h"
 
 #define BOOTSTRAP_KUBECONFIG "/etc/kubernetes/kubeconfig"
-#define KUBELET_KUBECONFIG "/var/lib/kubelet/kubeconfig"
 /* Holds the new CAs from before the first kubeconfig is written until the kubelet runs with them. */
 #define ROTATION_FILE "rotation.crt"
 #define MAX_TRANSACTIONS 3 /* the record, the files, the record */
@@ -150,7 +149,7 @@ rotate(McaHost *host, const char *given, GError **error)
     if (!plan_kubeconfig(host, BOOTSTRAP_KUBECONFIG, bundle, steps, error))
         return FALSE;
     guint others = steps->paths->len;
-    if (!plan_kubeconfig(host, KUBELET_KUBECONFIG, bundle, steps, error))
+    if (!plan_kubeconfig(host, MCA_KUBELET_KUBECONFIG, bundle, steps, error))
         return FALSE;
     if (steps->paths->len == 0 && unfinished == NULL)
         return TRUE;

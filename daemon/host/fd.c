@@ -3,6 +3,7 @@
 #include "common/limits.h"
 
 #include <errno.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -62,4 +63,13 @@ mca_fd_write_all(int fd, GBytes *bytes)
         left -= written;
     }
     return TRUE;
+}
+
+int
+mca_fd_new_in_memory(const char *name, GBytes *contents)
+{
+    g_auto(McaFd) fd = memfd_create(name, MFD_CLOEXEC);
+    if (fd < 0 || (contents != NULL && !mca_fd_write_all(fd, contents)) || lseek(fd, 0, SEEK_SET) < 0)
+        return -1;
+    return mca_fd_steal(&fd);
 }

@@ -6,11 +6,8 @@
 #include <errno.h>
 #include <glib-unix.h>
 
-#define LOGIND_NAME "org.freedesktop.login1"
-#define LOGIND_PATH "/org/freedesktop/login1"
-#define LOGIND_MANAGER LOGIND_NAME ".Manager"
 #define LOGIND_RESTARTS                                                                                      \
-    "type='signal',sender='org.freedesktop.DBus',member='NameOwnerChanged',arg0='" LOGIND_NAME "'"
+    "type='signal',sender='org.freedesktop.DBus',member='NameOwnerChanged',arg0='" MCA_BUS_LOGIND "'"
 
 #define MAX_WORDS_BYTES 200 /* of a lock's who and of its why, which any user may choose */
 #define QUIET_PERIOD_MS 500 /* so that a burst of locks costs one pass */
@@ -73,8 +70,7 @@ mca_inhibitors_find(const McaHost *host, char **holder, GError **error)
     if (bus == NULL)
         return TRUE;
 
-    int result = sd_bus_call_method(bus, LOGIND_NAME, LOGIND_PATH, LOGIND_MANAGER, "ListInhibitors", &cause,
-                                    &reply, NULL);
+    int result = sd_bus_call_method(bus, MCA_BUS_LOGIND_MANAGER, "ListInhibitors", &cause, &reply, NULL);
     if (result >= 0)
         result = describe_locks(reply, holder);
     return result >= 0 || means_no_logind(result, &cause) || mca_bus_fail(error, result, &cause);
@@ -161,7 +157,7 @@ connect_to_bus(McaInhibitorWatch *watch)
     if (result >= 0)
         result = sd_bus_add_match_async(watch->bus, NULL, LOGIND_RESTARTS, on_news, NULL, watch);
     if (result >= 0)
-        result = sd_bus_match_signal_async(watch->bus, NULL, LOGIND_NAME, LOGIND_PATH,
+        result = sd_bus_match_signal_async(watch->bus, NULL, MCA_BUS_LOGIND, MCA_BUS_LOGIND_PATH,
                                            "org.freedesktop.DBus.Properties", "PropertiesChanged",
                                            on_properties_changed, on_news, watch);
     follow_bus(watch, result);

@@ -135,7 +135,7 @@ static gboolean
 is_empty_directory(int fd)
 {
     g_auto(McaFd) copy = fcntl(fd, F_DUPFD_CLOEXEC, 3);
-    DIR *stream = copy >= 0 ? fdopendir(copy) : NULL;
+    g_autoptr(DIR) stream = copy >= 0 ? fdopendir(copy) : NULL;
     if (stream == NULL)
         return FALSE;
     mca_fd_steal(&copy);
@@ -144,9 +144,7 @@ is_empty_directory(int fd)
     do
         entry = readdir(stream);
     while (entry != NULL && (g_str_equal(entry->d_name, ".") || g_str_equal(entry->d_name, "..")));
-    gboolean empty = entry == NULL;
-    closedir(stream);
-    return empty;
+    return entry == NULL;
 }
 
 static gboolean

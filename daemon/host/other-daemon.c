@@ -8,11 +8,9 @@
 #include <unistd.h>
 
 #define PROGRAM "machine-config-daemon"
-#define SHORT_NAME "machine-config-\n" /* the kernel's 15 bytes, which the controller and the server share   \
-                                        */
+/* The kernel's 15 bytes, which the controller and the server share. */
+#define SHORT_NAME "machine-config-\n"
 #define MAX_PROC_BYTES 8192
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(DIR, closedir)
 
 typedef struct {
     char text[MAX_PROC_BYTES + 1];

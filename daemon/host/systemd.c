@@ -9,7 +9,6 @@
 #include <systemd/sd-daemon.h>
 #include <systemd/sd-login.h>
 
-#define LOGIND "org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager"
 #define JOB_TIMEOUT_US (10 * G_TIME_SPAN_MINUTE)
 #define START_PATIENCE_US (2 * G_TIME_SPAN_MINUTE)
 #define START_POLL_US (100 * G_TIME_SPAN_MILLISECOND)
@@ -83,8 +82,8 @@ check_state(sd_bus *bus, const char *unit, const char *property, const char *con
 
     int result = sd_bus_path_encode("/org/freedesktop/systemd1/unit", unit, &path);
     if (result >= 0)
-        result = sd_bus_get_property_string(bus, "org.freedesktop.systemd1", path,
-                                            "org.freedesktop.systemd1.Unit", property, &cause, &value);
+        result = sd_bus_get_property_string(bus, MCA_BUS_SYSTEMD, path, MCA_BUS_SYSTEMD ".Unit", property,
+                                            &cause, &value);
     *matches = value != NULL && g_strv_contains(wanted, value);
     return result >= 0 || mca_bus_fail(error, result, &cause);
 }
@@ -249,7 +248,7 @@ mca_systemd_reboot(GError **error)
         return FALSE;
 
     /* logind lets the kubelet's delay lock stop the pods first. A host may lack it. */
-    if (sd_bus_call_method(bus, LOGIND, "Reboot", NULL, NULL, "b", FALSE) >= 0)
+    if (sd_bus_call_method(bus, MCA_BUS_LOGIND_MANAGER, "Reboot", NULL, NULL, "b", FALSE) >= 0)
         return TRUE;
     int result = sd_bus_call_method(bus, MCA_BUS_MANAGER, "StartUnit", &cause, NULL, "ss", "reboot.target",
                                     "replace-irreversibly");

@@ -3,6 +3,8 @@
 
 #include <glib.h>
 
+#define MCA_KUBELET_KUBECONFIG "/var/lib/kubelet/kubeconfig"
+
 /* A program that prints credentials. */
 typedef struct {
     GStrv argv;

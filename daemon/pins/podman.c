@@ -6,7 +6,6 @@
 #include "daemon/registry/secrets.h"
 
 #include <sched.h>
-#include <sys/mman.h>
 #include <sys/mount.h>
 #include <unistd.h>
 
@@ -113,8 +112,8 @@ mca_podman_pull(const McaPodman *podman, const char *image, GError **error)
     if (secrets == NULL)
         return FALSE;
 
-    g_auto(McaFd) fd = memfd_create("auth.json", MFD_CLOEXEC);
-    if (fd < 0 || !mca_fd_write_all(fd, secrets))
+    g_auto(McaFd) fd = mca_fd_new_in_memory("auth.json", secrets);
+    if (fd < 0)
         return mca_fail_errno(error, "handing podman the pull secrets");
 
     g_autofree char *option = g_strdup_printf("--authfile=/proc/%d/fd/%d", getpid(), fd);
