@@ -133,8 +133,9 @@ mca_pass_update_history(McaPass *pass)
     const McaState *state = pass->state;
     g_autoptr(GError) error = NULL;
 
-    /* Never during an outage, or where the way back may need the room. */
-    if (pass->history_is_current || state->last_update == NULL || state->phase > MCA_PHASE_WAIT)
+    /* Not from the commit on, where the way back may need the room. One that is superseded in its drain must
+     * be filed then, before the next takes its place in the state. */
+    if (pass->history_is_current || state->last_update == NULL || state->phase >= MCA_PHASE_COMMIT)
         return;
     pass->history_is_current = TRUE;
     if (!mca_history_add(pass->host->disk, state->last_update, &error))

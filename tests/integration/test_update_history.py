@@ -135,6 +135,17 @@ def test_an_update_that_a_release_without_a_history_began_is_recorded(agent, tre
     assert outline(agent) == [("unknown", "verified")] and history(agent)[0]["changeCount"] == 1
 
 
+def test_an_update_that_is_superseded_in_its_drain_is_recorded(agent, tree):
+    agent.run("pause")
+    agent.apply(motd(agent, "never"))
+    state = json.loads((tree / STATE / "state.json").read_text())
+    (tree / STATE / "state.json").write_text(json.dumps(state | {"phase": "drain", "drain": True}))
+    agent.run("resume")
+
+    agent.apply(motd(agent, "better"))
+    assert outline(agent) == [("config", "superseded"), ("config", "verified")]
+
+
 def test_it_is_shown_although_the_state_is_unreadable(agent, tree):
     agent.apply(motd(agent, "one"))
     (tree / STATE / "state.json").write_text('{"format": 2}')
