@@ -12,6 +12,7 @@
 #include "daemon/worker.h"
 
 #include <glib-unix.h>
+#include <malloc.h>
 #include <systemd/sd-daemon.h>
 
 #define QUICK_TRIES 5
@@ -233,6 +234,9 @@ on_state(McaState *state, gboolean last, gpointer data)
     mca_alarm_set(service->alarm, &service->state->wait);
     plan_tag_look_up(service);
     mca_pinner_follow(service->pinner);
+    /* The next pass may be days away, and the allocator would keep what this one's configs and reports took.
+     */
+    malloc_trim(0);
     advance(service);
 }
 
