@@ -19,6 +19,14 @@
 
 #define HTTP_FIRST_REDIRECT 300
 
+/* Requests that follow each other closely, and spare the handshake by keeping their sockets. */
+typedef struct {
+    McaConnection *connection; /* or NULL */
+    McaTransfers *transfers;   /* owns the sockets */
+    guint requests;
+    guint timer; /* to its end, while there are none */
+} Burst;
+
 struct McaApi {
     McaKubeIdentity *identity;
     McaKubeIdentity *kubelet; /* or NULL */
@@ -26,6 +34,7 @@ struct McaApi {
     GQueue waiting;           /* the requests whose exec plugin runs */
     McaConnection *shared;    /* the one for the next watch, or NULL */
     GQueue lasting;           /* the lasting watches that are on it */
+    Burst burst;
     McaTransfers *transfers;
     /* Apart, since one answer in HTTP/1.1 makes libcurl share no socket to that server. */
     McaTransfers *watches;
@@ -50,6 +59,7 @@ struct McaApiRequest {
 
     CURL *easy;
     McaConnection *connection;
+    McaSocketUse use;
     struct curl_slist *headers;
     GByteArray *received;
     gboolean dismissed; /* by @event */
@@ -60,7 +70,19 @@ struct McaApiRequest {
 static McaTransfers *
 transfers_of(const McaApiRequest *request)
 {
-    return request->event != NULL ? request->api->watches : request->api->transfers;
+    if (request->use == MCA_SOCKET_KEPT)
+        return request->api->burst.transfers;
+    return request->use == MCA_SOCKET_SHARED ? request->api->watches : request->api->transfers;
+}
+
+static gboolean
+end_burst(gpointer data)
+{
+    Burst *burst = data;
+    g_clear_handle_id(&burst->timer, g_source_remove);
+    g_clear_pointer(&burst->transfers, mca_transfers_free);
+    g_clear_pointer(&burst->connection, mca_connection_unref);
+    return G_SOURCE_REMOVE;
 }
 
 static void
@@ -71,6 +93,11 @@ disconnect(McaApiRequest *request)
         mca_transfers_remove(transfers_of(request), request->easy);
     g_clear_pointer(&request->easy, curl_easy_cleanup);
     g_clear_pointer(&request->connection, mca_connection_unref);
+
+    Burst *burst = &request->api->burst;
+    if (request->use == MCA_SOCKET_KEPT && --burst->requests == 0)
+        burst->timer = g_timeout_add(MCA_SOCKET_KEPT_S * 1000, end_burst, burst);
+    request->use = MCA_SOCKET_OWN;
 }
 
 void
@@ -263,14 +290,34 @@ drop_shared(McaApi *api)
     }
 }
 
+static void on_transfer_ended(CURL *easy, CURLcode result);
+
+/* A request with other certificates than the burst's gets a socket of its own. */
+static gboolean
+join_burst(McaApiRequest *request, const McaKubeconfig *config, GError **error)
+{
+    Burst *burst = &request->api->burst;
+    if (burst->connection != NULL && !mca_connection_suits(burst->connection, config))
+        return (request->connection = mca_connection_new(config, error)) != NULL;
+
+    if (burst->connection == NULL) {
+        if ((burst->connection = mca_connection_new(config, error)) == NULL)
+            return FALSE;
+        burst->transfers = mca_transfers_new(on_transfer_ended);
+    }
+    g_clear_handle_id(&burst->timer, g_source_remove);
+    burst->requests++;
+    request->connection = mca_connection_ref(burst->connection);
+    request->use = MCA_SOCKET_KEPT;
+    return TRUE;
+}
+
 static gboolean
 choose_connection(McaApiRequest *request, const McaKubeconfig *config, GError **error)
 {
     McaApi *api = request->api;
-    if (request->event == NULL) {
-        request->connection = mca_connection_new(config, error);
-        return request->connection != NULL;
-    }
+    if (request->event == NULL)
+        return join_burst(request, config, error);
 
     if (api->shared == NULL || !mca_connection_suits(api->shared, config)) {
         drop_shared(api);
@@ -279,6 +326,7 @@ choose_connection(McaApiRequest *request, const McaKubeconfig *config, GError **
     if (api->shared == NULL)
         return FALSE;
     request->connection = mca_connection_ref(api->shared);
+    request->use = MCA_SOCKET_SHARED;
     return TRUE;
 }
 
@@ -310,7 +358,7 @@ send_as(McaApiRequest *request, const McaKubeconfig *loaded)
         give_up(request, error);
         return;
     }
-    mca_connection_apply(request->connection, easy, &config, request->path, request->event != NULL);
+    mca_connection_apply(request->connection, easy, &config, request->path, request->use);
     if (!mca_transfers_add(transfers_of(request), easy, &error))
         give_up(request, error);
     else if (request->lasting)
@@ -472,6 +520,7 @@ mca_api_free(McaApi *api)
 {
     if (api == NULL)
         return;
+    end_burst(&api->burst);
     mca_transfers_free(api->transfers);
     mca_transfers_free(api->watches);
     g_clear_pointer(&api->shared, mca_connection_unref);

@@ -118,14 +118,20 @@ set_address(const McaConnection *connection, CURL *easy, const McaKubeconfig *co
 }
 
 static void
-set_transport(CURL *easy, gboolean shared)
+set_transport(CURL *easy, McaSocketUse use)
 {
-    /* A socket closes with its last transfer, so none inherits an idle one that has died, or an old identity.
-     */
-    curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, 1L);
+    gboolean shared = use == MCA_SOCKET_SHARED;
+
+    /* A socket closes with its last transfer, or soon after, so that none inherits one that has died while
+     * idle. */
+    if (use == MCA_SOCKET_KEPT) {
+        curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, (long)MCA_SOCKET_KEPT_S);
+    } else {
+        curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, 1L);
+        curl_easy_setopt(easy, shared ? CURLOPT_PIPEWAIT : CURLOPT_FRESH_CONNECT, 1L);
+    }
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION,
                      (long)(shared ? CURL_HTTP_VERSION_2TLS : CURL_HTTP_VERSION_1_1));
-    curl_easy_setopt(easy, shared ? CURLOPT_PIPEWAIT : CURLOPT_FRESH_CONNECT, 1L);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
 
     /* The kernel finds out that a silent peer is gone, without waking us. */
@@ -160,10 +166,10 @@ can_share(const McaConnection *connection, const McaKubeconfig *config)
 
 void
 mca_connection_apply(const McaConnection *connection, CURL *easy, const McaKubeconfig *config,
-                     const char *path, gboolean shared)
+                     const char *path, McaSocketUse use)
 {
     set_address(connection, easy, config, path);
-    set_transport(easy, shared && can_share(connection, config));
+    set_transport(easy, use == MCA_SOCKET_SHARED && !can_share(connection, config) ? MCA_SOCKET_OWN : use);
     set_credentials(connection, easy, config);
 }
 
