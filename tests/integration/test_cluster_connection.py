@@ -217,7 +217,7 @@ def next_watch(relay):
     return lambda: relay.watches.get(timeout=WAIT_SECONDS)
 
 
-@pytest.mark.parametrize("pattern", [r"nodes\?(?!.*watch)", "watch=true", "/machineconfigs/", "^PATCH"],
+@pytest.mark.parametrize("pattern", [r"/nodes\?(?!.*watch)", "watch=true", "/machineconfigs/", "^PATCH"],
                          ids=["list", "watch", "config", "patch"])
 def test_a_throttled_request_waits_as_long_as_it_is_told_and_degrades_nothing(host, relay, pattern):
     relay.throttle = pattern
