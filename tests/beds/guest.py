@@ -89,13 +89,18 @@ class Guest:
         except (OSError, RuntimeError) as error:
             return f"The guest does not answer: {error}"
 
+    def send(self, script: str) -> int:
+        """For a script that the shell may not outlive. Returns the number of the request."""
+        request = next(self._ids)
+        self._shell.sendall(f"{request} {base64.b64encode(script.encode()).decode()}\n".encode())
+        return request
+
     def run(self, script: str) -> str:
         """Returns the output, less the last line's end, of a bash script that must succeed.
 
         While the guest boots, this waits for it. A script sent while it shuts down may get lost.
         """
-        request = next(self._ids)
-        self._shell.sendall(f"{request} {base64.b64encode(script.encode()).decode()}\n".encode())
+        request = self.send(script)
         reply = self._qemu.wait_for(lambda: self._reply(request), f"the guest ran {script!r}", BOOT_SECONDS)
         output = base64.b64decode(reply[2]).decode(errors="replace").removesuffix("\n")
         assert reply[1] == b"0", f"{script}: exit status {reply[1].decode()}:\n{output}"

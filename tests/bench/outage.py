@@ -23,7 +23,7 @@ from beds.sysroot import remove
 from bench.harness import WrongResult
 from bench.table import Figure, Row
 
-SWITCHES = "13", "12", "13"
+SWITCHES = "13", "12"
 EXTRA_FILES = 2000
 EXTRA_FILE_BYTES = 16_000
 SLOW_BYTES_PER_SECOND = 1_000_000
@@ -78,8 +78,7 @@ def check_boot(guest: Guest, version: str, boots: int) -> None:
 def reboot_bare(guest: Guest, version: str) -> float:
     boots, heralds = guest.boots, guest.console().count(BOOTED)
     start = time.perf_counter()
-    # The shell must answer before it is stopped.
-    guest.run("systemctl start --no-block --job-mode=replace-irreversibly reboot.target")
+    guest.send("systemctl reboot")
     wait_for(lambda: guest.console().count(BOOTED) > heralds, "the boot", BOOT_SECONDS)
     taken = time.perf_counter() - start
     check_boot(guest, version, boots + 1)
@@ -136,13 +135,13 @@ def race_guests(node: GuestNode, bare: Guest, front: Front, images: Images,
 
     extra = extra_layer()
     front.script = trickle
-    prepare("rendered-worker-large", "12", extra)
-    large = switch(node, front, "rendered-worker-large", "12")
+    prepare("rendered-worker-large", SWITCHES[0], extra)
+    large = switch(node, front, "rendered-worker-large", SWITCHES[0])
     if node.guest.run("find /usr/share/extra -type f | wc -l") != str(EXTRA_FILES):
         raise WrongResult("the larger image was not booted")
     size, speed = len(extra.blob) / 1e6, SLOW_BYTES_PER_SECOND / 1e6
     yield Row(f"The same with {size:.0f} MB more, pulled at {speed:g} MB/s", Figure([large]),
-              "with nothing to pull", Figure([ours[SWITCHES.index("12")]]), 1.1)
+              "with nothing to pull", Figure(ours[:1]), 1.1)
 
 
 def rows(disk: Path) -> Iterator[Row]:
