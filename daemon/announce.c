@@ -36,7 +36,7 @@ annotate(McaCluster *cluster, const McaState *state, gboolean may_reboot)
     g_autofree char *reason = mca_state_get_reason(state);
     gboolean imminent = state->phase == MCA_PHASE_COMMIT || state->phase == MCA_PHASE_ACTIVATE ||
                         (state->phase == MCA_PHASE_DRAIN && mca_cluster_is_drained(cluster));
-    const McaClusterReport report = {
+    const McaNodeReport report = {
         .state = mca_state_get_name(state),
         .reason = reason,
         .config = state->current.config,
@@ -258,7 +258,7 @@ mca_announcer_tell(McaAnnouncer *announcer, const McaState *before, const McaSta
     if (speaks) {
         annotate(announcer->cluster, state, announcer->source->settings->reboot);
     } else if (announcer->cluster != NULL) {
-        mca_cluster_report(announcer->cluster, &(McaClusterReport){0});
+        mca_cluster_report(announcer->cluster, &(McaNodeReport){0});
         announcer->report.standing = NULL;
         time_uncordon(announcer, FALSE);
     }

@@ -51,6 +51,13 @@ mca_node_get(const McaNode *node, McaNodeKey key)
     return mca_text_is_empty(node->annotations[key]) ? NULL : node->annotations[key];
 }
 
+gboolean
+mca_node_is_control_plane(const McaNode *node)
+{
+    return g_hash_table_contains(node->labels, "node-role.kubernetes.io/control-plane") ||
+           g_hash_table_contains(node->labels, "node-role.kubernetes.io/master");
+}
+
 void
 mca_node_step_free(McaNodeStep *step)
 {

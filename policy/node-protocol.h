@@ -43,6 +43,9 @@ void mca_node_free(McaNode *node);
 /* The annotation @key; NULL if it is absent or empty. */
 const char *mca_node_get(const McaNode *node, McaNodeKey key);
 
+/* By either label. */
+gboolean mca_node_is_control_plane(const McaNode *node);
+
 /* Whether the controller has yet to answer a request to uncordon. */
 gboolean mca_node_awaits_uncordon(const McaNode *node);
 

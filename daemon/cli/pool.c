@@ -200,7 +200,7 @@ mca_command_pool_retry(const McaInvocation *invocation)
 
     g_autoptr(GDateTime) now = g_date_time_new_now_utc();
     g_autofree char *mark = g_date_time_format_iso8601(now);
-    g_autofree char *path = mca_pool_locate(invocation->source.settings->pool, NULL);
+    g_autofree char *path = mca_api_locate(MCA_POOLS_PATH, invocation->source.settings->pool, NULL);
     g_autoptr(json_t) patch =
         json_pack("{s:{s:{s:s}}}", "metadata", "annotations", MCA_POOL_RETRY_ANNOTATION, mark);
     long status;

@@ -1,4 +1,4 @@
-/* The other forms of mca_api_send(). */
+/* The other forms of mca_api_send(), and their paths. */
 #include "daemon/kube/api.h"
 
 typedef struct {
@@ -31,6 +31,13 @@ mca_api_send_and_wait(McaApi *api, const McaApiCall *call, long *status, GError 
     if (status != NULL)
         *status = awaited.status;
     return awaited.object;
+}
+
+char *
+mca_api_locate(const char *collection, const char *name, const char *rest)
+{
+    g_autofree char *escaped = g_uri_escape_string(name, NULL, FALSE);
+    return g_strconcat(collection, "/", escaped, rest, NULL);
 }
 
 McaApiRequest *

@@ -67,6 +67,12 @@ struct McaApiRequest {
     guint idle;         /* delivers @error if the request could not start */
 };
 
+static gboolean
+is_write(const char *method)
+{
+    return method != NULL && !g_str_equal(method, "GET");
+}
+
 static McaTransfers *
 transfers_of(const McaApiRequest *request)
 {
@@ -257,9 +263,7 @@ finish(McaApiRequest *request, CURLcode result)
     McaResponseFunc done = request->done;
     gpointer data = request->data;
     mca_api_request_cancel(request);
-    done(&(McaResponse){status, object != NULL ? body : NULL, object, error, retry_after_s, refusal,
-                        mca_json_get_string(refusal, "reason")},
-         data);
+    done(&(McaResponse){status, object != NULL ? body : NULL, object, error, retry_after_s, refusal}, data);
 }
 
 static gboolean
@@ -371,9 +375,9 @@ start(McaApiRequest *request)
     g_autoptr(GError) error = NULL;
     g_autoptr(McaKubeconfig) config = NULL;
     McaApi *api = request->api;
-    gboolean writes = request->method != NULL && !g_str_equal(request->method, "GET");
 
-    if ((writes && api->guard != NULL && !api->guard(request->path, api->guard_data, &error)) ||
+    if ((is_write(request->method) && api->guard != NULL &&
+         !api->guard(request->path, api->guard_data, &error)) ||
         !mca_kube_identity_get(request->identity, &config, &error))
         give_up(request, error);
     else if (config != NULL)
@@ -444,7 +448,7 @@ request_new(McaApi *api, long timeout_s, McaResponseFunc done, gpointer data)
 static gboolean
 is_for_kubelet(const McaApiCall *call)
 {
-    return call->method != NULL && !g_str_equal(call->method, "GET") &&
+    return is_write(call->method) &&
            g_regex_match_simple("\\A/api/v1/(nodes|namespaces/[^/]+/events)([/?]|\\z)", call->path, 0, 0);
 }
 

@@ -14,9 +14,7 @@
 #define MCA_HTTP_TOO_MANY_REQUESTS 429
 
 #define MCA_API_MERGE_PATCH "application/merge-patch+json"
-#define MCA_API_JSON_PATCH "application/json-patch+json"
-/* Server-side apply. The path needs "?fieldManager=NAME", and mostly "&force=true". */
-#define MCA_API_APPLY "application/apply-patch+yaml"
+#define MCA_NODES_PATH "/api/v1/nodes"
 
 typedef struct McaApi McaApi;
 typedef struct McaApiRequest McaApiRequest;
@@ -36,7 +34,6 @@ typedef struct {
     const GError *error; /* MCA_ERROR_CLUSTER_UNAVAILABLE, or NULL */
     guint retry_after_s; /* for which the server wants no such request again; at most a few minutes */
     json_t *refusal;     /* the Status with which the server refused, or NULL */
-    const char *reason;  /* from @refusal, such as "AlreadyExists" or "Invalid"; or NULL */
 } McaResponse;
 
 /* Called once, from the main loop. By then the request is gone, and its owner must forget it. */
@@ -57,6 +54,9 @@ typedef gboolean (*McaApiGuard)(const char *path, gpointer data, GError **error)
 void mca_api_set_guard(McaApi *api, McaApiGuard guard, gpointer data);
 /* No request may be left. */
 void mca_api_free(McaApi *api);
+
+/* The path of the object @name, which this escapes, in @collection. @rest follows as it is, unless NULL. */
+char *mca_api_locate(const char *collection, const char *name, const char *rest);
 
 /* Nothing of @call is needed after this returns. */
 McaApiRequest *mca_api_send(McaApi *api, const McaApiCall *call, McaResponseFunc done, gpointer data);

@@ -18,8 +18,7 @@ struct McaCluster {
     McaTargetFetch *fetch; /* NULL if the Node names no config */
     gboolean synced;
 
-    /* News is passed on from a source of its own, where the caller is free to do anything, even to free us.
-     */
+    /* News is passed on from a source of its own, where the caller may do anything, even free us. */
     guint dispatcher;
     gboolean node_changed;
     gboolean target_changed;
@@ -122,7 +121,7 @@ mca_cluster_new(const char *kubeconfig, const char *node_name, const McaSelfRoll
 static gboolean
 check_alone(const char *path, gpointer host, GError **error)
 {
-    gboolean contested = g_str_has_prefix(path, "/api/v1/nodes/") ||
+    gboolean contested = g_str_has_prefix(path, MCA_NODES_PATH "/") ||
                          g_str_has_prefix(path, "/apis/" MCA_API_GROUP "/v1/machineconfignodes");
     return !contested || mca_other_daemon_check(((McaHost *)host)->disk, error);
 }
@@ -205,7 +204,7 @@ mca_cluster_take_state(McaCluster *cluster, const McaState *state, gboolean last
 }
 
 void
-mca_cluster_report(McaCluster *cluster, const McaClusterReport *report)
+mca_cluster_report(McaCluster *cluster, const McaNodeReport *report)
 {
     if (cluster->rollout != NULL)
         mca_rollout_report(cluster->rollout, report);

@@ -30,9 +30,6 @@ typedef struct {
     guint timeout_s; /* of the election */
 } McaSelfRollout;
 
-/* All that the agent has to say. Each report replaces the one before. */
-typedef McaNodeReport McaClusterReport;
-
 typedef enum {
     MCA_CLUSTER_TARGET_CHANGED, /* mca_cluster_get_target() has a new answer, or a slot has come or gone */
     MCA_CLUSTER_PROGRESSED,     /* one of the other questions may have */
@@ -76,9 +73,10 @@ const char *mca_cluster_begin_pass(McaCluster *cluster);
 /* @state must last until the next call. @last ends the pass. */
 void mca_cluster_take_state(McaCluster *cluster, const McaState *state, gboolean last);
 
-/* Brings the annotations in line with @report, in the background. Done is written only once the controller
- * has answered the request to uncordon. Working replaces neither Degraded nor Unreconcilable. */
-void mca_cluster_report(McaCluster *cluster, const McaClusterReport *report);
+/* Brings the annotations in line with @report, which replaces the one before, in the background. Done is
+ * written only once the controller has answered the request to uncordon. Working replaces neither Degraded
+ * nor Unreconcilable. */
+void mca_cluster_report(McaCluster *cluster, const McaNodeReport *report);
 
 /* Whether the annotations say all of the last report. */
 gboolean mca_cluster_is_reported(const McaCluster *cluster);

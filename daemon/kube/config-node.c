@@ -2,6 +2,7 @@
 
 #include "common/collections.h"
 #include "daemon/kube/mirror.h"
+#include "daemon/kube/node-json.h"
 #include "daemon/kube/retry.h"
 #include "daemon/kube/timestamp.h"
 #include "policy/render/pool.h"
@@ -62,11 +63,8 @@ choose_pool(GBytes *pools, const McaNode *node)
 {
     g_autoptr(McaManifests) manifests = mca_manifests_new();
     g_autoptr(McaFindings) findings = mca_findings_new();
-    g_autoptr(json_t) labels = json_object();
-    g_autoptr(GPtrArray) keys = mca_table_sorted_keys(node->labels);
+    g_autoptr(json_t) labels = mca_node_labels_to_json(node->labels);
 
-    MCA_FOREACH (const char, key, keys)
-        json_object_set_new(labels, key, json_string(g_hash_table_lookup(node->labels, key)));
     mca_manifests_add(manifests, pools, "the pools", findings);
     char *pool = mca_pool_choose_for_node(manifests, labels, &(McaReading){manifests->places, findings});
     if (pool == NULL)
@@ -142,8 +140,7 @@ static gboolean
 send_patch(McaConfigNode *writer, const char *subresource, json_t *patch, json_t **last)
 {
     gboolean due = patch != NULL && !json_equal(patch, *last);
-    g_autofree char *escaped = g_uri_escape_string(writer->name, NULL, FALSE);
-    g_autofree char *path = g_strconcat(COLLECTION_PATH "/", escaped, subresource, NULL);
+    g_autofree char *path = mca_api_locate(COLLECTION_PATH, writer->name, subresource);
 
     json_decref(*last);
     *last = patch;

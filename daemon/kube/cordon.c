@@ -1,10 +1,10 @@
 #include "daemon/kube/cordon.h"
 
 #include "daemon/kube/mirror.h"
+#include "daemon/kube/node-json.h"
 #include "daemon/kube/retry.h"
 #include "policy/eviction.h"
 
-#define NODES "/api/v1/nodes"
 #define MARK "mcagent/cordoned"
 #define FIELD_MANAGER "mcagent-drain"
 
@@ -41,28 +41,17 @@ is_claimed(const json_t *object)
     return FALSE;
 }
 
-static gboolean
-is_kubelet_down(const json_t *object)
-{
-    size_t i;
-    json_t *condition;
-
-    json_array_foreach (mca_json_get(object, "status.conditions"), i, condition)
-        if (g_strcmp0(mca_json_get_string(condition, "type"), "Ready") == 0)
-            return g_strcmp0(mca_json_get_string(condition, "status"), "True") != 0;
-    return FALSE;
-}
-
 static gpointer
 read_node(json_t *object, gpointer unused)
 {
+    const char *ready = mca_node_json_get_condition(object, "Ready");
     Node *node = g_new(Node, 1);
 
     *node = (Node){
         .facts.cordoned = json_is_true(mca_json_get(object, "spec.unschedulable")),
         .facts.marked = json_object_get(mca_json_get(object, "metadata.annotations"), MARK) != NULL,
         .facts.claimed = is_claimed(object),
-        .kubelet_down = is_kubelet_down(object),
+        .kubelet_down = ready != NULL && !g_str_equal(ready, "True"),
         .version = g_strdup(mca_json_get_string(object, "metadata.resourceVersion")),
     };
     return node;
@@ -113,8 +102,7 @@ on_patched(const McaResponse *response, gpointer data)
 static void
 patch(McaCordon *cordon, const Node *node, McaCordonStep step)
 {
-    g_autofree char *name = g_uri_escape_string(cordon->name, NULL, FALSE);
-    g_autofree char *path = g_strconcat(NODES "/", name, "?fieldManager=" FIELD_MANAGER, NULL);
+    g_autofree char *path = mca_api_locate(MCA_NODES_PATH, cordon->name, "?fieldManager=" FIELD_MANAGER);
     g_autoptr(json_t) body = json_pack("{s:{s:s?, s:{s:s?}}}", "metadata", "resourceVersion", node->version,
                                        "annotations", MARK, step == MCA_CORDON_SET ? "true" : NULL);
 
@@ -148,8 +136,14 @@ advance(gpointer data)
 {
     McaCordon *cordon = data;
     const McaMirrorSpec spec = {
-        "the Node's cordon", NODES,         cordon->name, .reduce = read_node, .free_item = free_node,
-        .changed = advance,  .data = cordon};
+        .what = "the Node's cordon",
+        .path = MCA_NODES_PATH,
+        .name = cordon->name,
+        .reduce = read_node,
+        .free_item = free_node,
+        .changed = advance,
+        .data = cordon,
+    };
 
     if (is_informed(cordon))
         take_step(cordon);

@@ -154,7 +154,6 @@ send_next(gpointer data)
         return;
 
     g_autofree char *name = make_name(events);
-    g_autofree char *escaped = g_uri_escape_string(name, NULL, FALSE);
     g_autofree char *collection = g_strdup_printf(
         "/api/v1/namespaces/%s/events", goes_to_operator(events) ? OPERATOR_NAMESPACE : DEFAULT_NAMESPACE);
     if (entry->step == STEP_CREATE) {
@@ -164,7 +163,7 @@ send_next(gpointer data)
         return;
     }
 
-    g_autofree char *path = g_strconcat(collection, "/", escaped, NULL);
+    g_autofree char *path = mca_api_locate(collection, name, NULL);
     g_autoptr(json_t) patch =
         entry->step == STEP_READ ? json_object()
                                  : json_pack("{s:s, s:I}", "lastTimestamp", entry->last_time, "count",

@@ -1,10 +1,12 @@
 #include "daemon/kube/node-json.h"
 
+#include "common/collections.h"
 #include "common/error.h"
+#include "common/machine-config.h"
 
 #include <string.h>
 
-#define PREFIX "machineconfiguration.openshift.io/"
+#define PREFIX MCA_API_GROUP "/"
 #define CONTROLLER_MANAGER "machine-config-controller"
 
 static char *
@@ -77,6 +79,31 @@ mca_node_from_json(const json_t *object, GError **error)
         node->annotations[key] = g_strdup(json_string_value(json_object_get(annotations, name)));
     }
     return node;
+}
+
+const char *
+mca_node_json_get_condition(const json_t *object, const char *type)
+{
+    size_t i;
+    json_t *condition;
+
+    json_array_foreach (mca_json_get(object, "status.conditions"), i, condition) {
+        const char *status = mca_json_get_string(condition, "status");
+        if (g_strcmp0(mca_json_get_string(condition, "type"), type) == 0)
+            return status != NULL ? status : "Unknown";
+    }
+    return NULL;
+}
+
+json_t *
+mca_node_labels_to_json(GHashTable *labels)
+{
+    g_autoptr(GPtrArray) names = mca_table_sorted_keys(labels);
+    json_t *object = json_object();
+
+    MCA_FOREACH (const char, name, names)
+        json_object_set_new(object, name, json_string(g_hash_table_lookup(labels, name)));
+    return object;
 }
 
 json_t *

@@ -41,7 +41,7 @@ mca_node_watch_new(McaApi *api, const char *name, McaNodeWatchFunc changed, gpoi
     McaNodeWatch *watch = g_new(McaNodeWatch, 1);
     McaMirrorSpec spec = {
         .what = "the Node",
-        .path = "/api/v1/nodes",
+        .path = MCA_NODES_PATH,
         .name = name,
         .reduce = reduce,
         .free_item = (GDestroyNotify)mca_node_free,

@@ -3,6 +3,7 @@
 #include "common/collections.h"
 #include "common/machine-config.h"
 #include "daemon/kube/mirror.h"
+#include "daemon/kube/node-json.h"
 #include "policy/pinned-images.h"
 #include "policy/render/pool.h"
 
@@ -122,18 +123,11 @@ mca_pin_watch_free(McaPinWatch *watch)
     g_free(watch);
 }
 
-static void
-add_label(gpointer name, gpointer value, gpointer labels)
-{
-    json_object_set_new(labels, name, json_string(value));
-}
-
 void
 mca_pin_watch_set_labels(McaPinWatch *watch, GHashTable *labels)
 {
-    g_autoptr(json_t) object = json_object();
+    g_autoptr(json_t) object = mca_node_labels_to_json(labels);
 
-    g_hash_table_foreach(labels, add_label, object);
     if (json_equal(object, watch->labels))
         return;
     json_decref(watch->labels);

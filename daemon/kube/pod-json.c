@@ -63,9 +63,8 @@ mca_listed_pod_free(McaListedPod *pod)
 McaApiRequest *
 mca_listed_pod_evict(const McaListedPod *pod, McaApi *api, McaResponseFunc done, gpointer data)
 {
-    g_autofree char *namespace_name = g_uri_escape_string(pod->namespace_name, NULL, FALSE);
-    g_autofree char *name = g_uri_escape_string(pod->name, NULL, FALSE);
-    g_autofree char *path = g_strdup_printf("/api/v1/namespaces/%s/pods/%s/eviction", namespace_name, name);
+    g_autofree char *pods = mca_api_locate("/api/v1/namespaces", pod->namespace_name, "/pods");
+    g_autofree char *path = mca_api_locate(pods, pod->name, "/eviction");
     /* With no grace period here, the pod has its own. */
     g_autoptr(json_t) body = json_pack("{s:s, s:s, s:{s:s, s:s}, s:{s:{s:s}}}", "apiVersion", "policy/v1",
                                        "kind", "Eviction", "metadata", "namespace", pod->namespace_name,

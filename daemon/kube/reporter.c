@@ -140,13 +140,12 @@ McaReporter *
 mca_reporter_new(McaApi *api, McaNodeWatch *watch, const char *node_name, McaReporterFunc progressed,
                  gpointer data)
 {
-    g_autofree char *escaped = g_uri_escape_string(node_name, NULL, FALSE);
     McaReporter *reporter = g_new(McaReporter, 1);
 
     *reporter = (McaReporter){
         .api = api,
         .watch = watch,
-        .path = g_strconcat("/api/v1/nodes/", escaped, NULL),
+        .path = mca_api_locate(MCA_NODES_PATH, node_name, NULL),
         .progressed = progressed,
         .data = data,
         .retry = {"annotating the Node", advance, reporter},

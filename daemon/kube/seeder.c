@@ -118,10 +118,9 @@ attempt(gpointer data)
 McaSeeder *
 mca_seeder_new(McaApi *api, McaNodeWatch *watch, const char *node_name, McaHost *host)
 {
-    g_autofree char *escaped = g_uri_escape_string(node_name, NULL, FALSE);
     McaSeeder *seeder = g_new(McaSeeder, 1);
 
-    *seeder = (McaSeeder){api, watch, host, g_strconcat("/api/v1/nodes/", escaped, NULL),
+    *seeder = (McaSeeder){api, watch, host, mca_api_locate(MCA_NODES_PATH, node_name, NULL),
                           .retry = {"seeding the Node", attempt, seeder}};
     return seeder;
 }

@@ -5,7 +5,7 @@
 #include "daemon/kube/policy-watch.h"
 #include "daemon/kube/retry.h"
 
-#define MACHINE_CONFIGS "/apis/machineconfiguration.openshift.io/v1/machineconfigs/"
+#define MACHINE_CONFIGS "/apis/machineconfiguration.openshift.io/v1/machineconfigs"
 /* Throttling is routine. It is no problem of the node's, which would undo a drain, until it lasts. */
 #define MAX_QUIET_THROTTLES 4
 
@@ -72,8 +72,7 @@ static void
 attempt(gpointer data)
 {
     McaTargetFetch *fetch = data;
-    g_autofree char *name = g_uri_escape_string(fetch->target.name, NULL, FALSE);
-    g_autofree char *path = g_strconcat(MACHINE_CONFIGS, name, NULL);
+    g_autofree char *path = mca_api_locate(MACHINE_CONFIGS, fetch->target.name, NULL);
     fetch->request = mca_api_get(fetch->api, path, on_fetched, fetch);
 }
 

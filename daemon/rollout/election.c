@@ -168,8 +168,7 @@ attempt(gpointer data)
     }
 
     g_autofree char *name = mca_lease_name_leader(election->pool);
-    g_autofree char *escaped = g_uri_escape_string(name, NULL, FALSE);
-    g_autofree char *path = g_strconcat(MCA_LEASES_PATH "/", escaped, NULL);
+    g_autofree char *path = mca_api_locate(MCA_LEASES_PATH, name, NULL);
     election->request = mca_api_get(election->api, path, on_read, election);
 }
 

@@ -109,7 +109,7 @@ publish(McaLeader *leader, const json_t *pool, const McaFleet *fleet)
     }
 
     /* It keeps its resourceVersion, so this replaces no status that we have not seen. */
-    g_autofree char *path = mca_pool_locate(leader->office.pool, "status");
+    g_autofree char *path = mca_api_locate(MCA_POOLS_PATH, leader->office.pool, "/status");
     g_autoptr(json_t) object = json_copy((json_t *)pool);
     json_object_set(object, "status", status);
     leader->status_mark = mca_objects_mark_pools(leader->office.objects);

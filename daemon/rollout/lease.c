@@ -178,13 +178,6 @@ mca_lease_make_halt(const McaHalt *halt)
                           PREFIX "reason", halt->reason));
 }
 
-static char *
-locate(const McaLease *lease)
-{
-    g_autofree char *name = g_uri_escape_string(lease->name, NULL, FALSE);
-    return g_strconcat(MCA_LEASES_PATH "/", name, NULL);
-}
-
 McaApiRequest *
 mca_lease_swap(McaApi *api, const McaLease *seen, json_t *object, McaResponseFunc done, gpointer data)
 {
@@ -192,7 +185,7 @@ mca_lease_swap(McaApi *api, const McaLease *seen, json_t *object, McaResponseFun
         return mca_api_send(api, &(McaApiCall){"POST", MCA_LEASES_PATH, object}, done, data);
 
     /* Without the UID, the server would take this for a new Lease if the old one has been deleted. */
-    g_autofree char *path = locate(seen);
+    g_autofree char *path = mca_api_locate(MCA_LEASES_PATH, seen->name, NULL);
     json_object_update_new(json_object_get(object, "metadata"),
                            json_pack("{s:s, s:s, s:s*}", "name", seen->name, "resourceVersion", seen->version,
                                      "uid", mca_json_get_string(seen->object, "metadata.uid")));
@@ -202,7 +195,7 @@ mca_lease_swap(McaApi *api, const McaLease *seen, json_t *object, McaResponseFun
 McaApiRequest *
 mca_lease_delete(McaApi *api, const McaLease *seen, McaResponseFunc done, gpointer data)
 {
-    g_autofree char *path = locate(seen);
+    g_autofree char *path = mca_api_locate(MCA_LEASES_PATH, seen->name, NULL);
     g_autoptr(json_t) options = json_pack("{s:{s:s}}", "preconditions", "resourceVersion", seen->version);
     return mca_api_send(api, &(McaApiCall){"DELETE", path, options}, done, data);
 }

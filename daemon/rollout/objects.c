@@ -255,10 +255,3 @@ mca_pace_clear(McaPace *pace)
 {
     g_clear_pointer(&pace->pool, mca_pool_free);
 }
-
-char *
-mca_pool_locate(const char *name, const char *subresource)
-{
-    g_autofree char *escaped = g_uri_escape_string(name, NULL, FALSE);
-    return g_strjoin("/", MCA_POOLS_PATH, escaped, subresource, NULL);
-}

@@ -43,7 +43,5 @@ typedef struct {
 McaPace mca_pace_read(const McaManifests *pools, const char *name, McaFindings *findings);
 void mca_pace_clear(McaPace *pace);
 
-char *mca_pool_locate(const char *name, const char *subresource);
-
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaObjects, mca_objects_free)
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(McaPace, mca_pace_clear)

@@ -2,6 +2,7 @@
 
 #include "common/limits.h"
 #include "common/text.h"
+#include "daemon/kube/timestamp.h"
 #include "policy/rollout/turn.h"
 
 static const json_t *
@@ -35,14 +36,13 @@ encode_condition(const Condition *condition, const json_t *old_status)
     const json_t *old = find_condition(old_status, condition->type);
     const char *since =
         holds(old) == condition->holds ? mca_json_get_string(old, "lastTransitionTime") : NULL;
-    g_autoptr(GDateTime) now = g_date_time_new_now_utc();
-    g_autofree char *time = g_date_time_format(now, "%FT%TZ");
+    g_autofree char *now = mca_timestamp_now();
     g_autofree char *message =
         condition->message != NULL ? mca_text_abridge(condition->message, MCA_MAX_MESSAGE_BYTES) : NULL;
 
     return json_pack("{s:s, s:s, s:s*, s:s*, s:s}", "type", condition->type, "status",
                      condition->holds ? "True" : "False", "reason", condition->reason, "message", message,
-                     "lastTransitionTime", since != NULL ? since : time);
+                     "lastTransitionTime", since != NULL ? since : now);
 }
 
 static const char *

@@ -390,10 +390,10 @@ mca_rollout_take_state(McaRollout *rollout, const McaState *state, gboolean last
 }
 
 void
-mca_rollout_report(McaRollout *rollout, const McaClusterReport *report)
+mca_rollout_report(McaRollout *rollout, const McaNodeReport *report)
 {
     const McaState *state = rollout->state;
-    McaClusterReport own = {.state = "Done"};
+    McaNodeReport own = {.state = "Done"};
 
     if (may_write(rollout) && state != NULL) {
         own = *report;

@@ -22,7 +22,7 @@ const McaClusterTarget *mca_rollout_get_target(const McaRollout *rollout);
 
 const char *mca_rollout_begin_pass(McaRollout *rollout);
 void mca_rollout_take_state(McaRollout *rollout, const McaState *state, gboolean last);
-void mca_rollout_report(McaRollout *rollout, const McaClusterReport *report);
+void mca_rollout_report(McaRollout *rollout, const McaNodeReport *report);
 
 gboolean mca_rollout_is_reported(const McaRollout *rollout);
 gboolean mca_rollout_is_drained(const McaRollout *rollout);

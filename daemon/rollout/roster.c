@@ -36,33 +36,19 @@ is_ready(const json_t *object)
 {
     static const char *const wanted[][2] = {
         {"Ready", "True"}, {"DiskPressure", "False"}, {"NetworkUnavailable", "False"}};
-    size_t i;
-    json_t *condition;
 
-    json_array_foreach (mca_json_get(object, "status.conditions"), i, condition)
-        for (gsize j = 0; j < G_N_ELEMENTS(wanted); j++)
-            if (g_strcmp0(mca_json_get_string(condition, "type"), wanted[j][0]) == 0 &&
-                g_strcmp0(mca_json_get_string(condition, "status"), wanted[j][1]) != 0)
-                return FALSE;
+    for (gsize i = 0; i < G_N_ELEMENTS(wanted); i++) {
+        const char *status = mca_node_json_get_condition(object, wanted[i][0]);
+        if (status != NULL && !g_str_equal(status, wanted[i][1]))
+            return FALSE;
+    }
     return TRUE;
-}
-
-gboolean
-mca_node_is_control_plane(const McaNode *node)
-{
-    return g_hash_table_contains(node->labels, "node-role.kubernetes.io/control-plane") ||
-           g_hash_table_contains(node->labels, "node-role.kubernetes.io/master");
 }
 
 char *
 mca_node_choose_pool(const McaNode *node, const McaManifests *pools, McaFindings *findings)
 {
-    g_autoptr(json_t) labels = json_object();
-    GHashTableIter iter;
-    gpointer name, value;
-
-    for (g_hash_table_iter_init(&iter, node->labels); g_hash_table_iter_next(&iter, &name, &value);)
-        json_object_set_new(labels, name, json_string(value));
+    g_autoptr(json_t) labels = mca_node_labels_to_json(node->labels);
     return mca_pool_choose_for_node(pools, labels, &(McaReading){NULL, findings});
 }
 
@@ -98,9 +84,12 @@ reduce(json_t *object, gpointer unused)
 McaRoster *
 mca_roster_new(McaApi *api, McaMirrorFunc changed, gpointer data)
 {
-    const McaMirrorSpec nodes = {"all Nodes",        "/api/v1/nodes",
-                                 .reduce = reduce,   .free_item = entry_free,
-                                 .changed = changed, .data = data};
+    const McaMirrorSpec nodes = {.what = "all Nodes",
+                                 .path = MCA_NODES_PATH,
+                                 .reduce = reduce,
+                                 .free_item = entry_free,
+                                 .changed = changed,
+                                 .data = data};
     const McaMirrorSpec leases = {"the Leases",
                                   MCA_LEASES_PATH,
                                   .label_selector = MCA_LEASE_ROLE_LABEL,

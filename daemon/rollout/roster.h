@@ -30,8 +30,7 @@ McaFleet mca_roster_view(McaRoster *roster, GPtrArray *leases, const McaPace *pa
                          guint pools_serial);
 void mca_fleet_clear(McaFleet *fleet);
 
-/* What any agent reads from a Node's labels. The second is NULL for a Node in no pool. */
-gboolean mca_node_is_control_plane(const McaNode *node);
+/* NULL for a Node in no pool. */
 char *mca_node_choose_pool(const McaNode *node, const McaManifests *pools, McaFindings *findings);
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(McaRoster, mca_roster_free)

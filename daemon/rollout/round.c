@@ -144,8 +144,7 @@ on_pool(const McaResponse *response, gpointer data)
     if (!has_no_object)
         mca_objects_offer_pool(office->objects, response->object, round->pools_mark);
 
-    g_autofree char *name = g_uri_escape_string(office->node_name, NULL, FALSE);
-    g_autofree char *path = g_strconcat("/api/v1/nodes/", name, NULL);
+    g_autofree char *path = mca_api_locate(MCA_NODES_PATH, office->node_name, NULL);
     g_autoptr(json_t) patch =
         json_pack("{s:{s:{s:s}}}", "metadata", "annotations", MCA_BARRIER_ANNOTATION, round->barrier);
     round->request = mca_api_merge_patch(office->api, path, patch, on_annotated, round);
@@ -160,7 +159,7 @@ await_leases(McaRound *round)
     if (version == NULL || g_strcmp0(version, mca_roster_get_lease_version(office->roster, name)) != 0)
         return;
 
-    g_autofree char *path = mca_pool_locate(office->pool, NULL);
+    g_autofree char *path = mca_api_locate(MCA_POOLS_PATH, office->pool, NULL);
     round->leases = mca_roster_copy_leases(office->roster);
     round->barrier = g_strdup(version);
     round->pools_mark = mca_objects_mark_pools(office->objects);

@@ -1,7 +1,7 @@
 /* One round of the elected agent's moves. Watches lag, so it first proves that what it sees is new:
  *
- *  1. It renews its Lease, and waits until the watch of the Leases shows that. It is then still elected, and
- * has seen every slot and halt from before.
+ *  1. It renews its Lease, and waits until the watch of the Leases shows that. It is then still elected,
+ *     and has seen every slot and halt from before.
  *  2. It reads the pool.
  *  3. It annotates its own Node, and waits until the watch of all Nodes shows that.
  *

@@ -3,7 +3,6 @@
 #include "common/collections.h"
 #include "daemon/kube/retry.h"
 #include "daemon/rollout/lease.h"
-#include "daemon/rollout/roster.h"
 
 struct McaSeat {
     McaApi *api;
