@@ -15,6 +15,7 @@
 #define NAME "machine-config-controller"
 #define ROTATE_ANNOTATION "machineconfiguration.openshift.io/service-ca-rotate"
 #define SERVER_CA_PATH "/api/v1/namespaces/openshift-machine-config-operator/configmaps/kubeconfig-data"
+#define PROBLEM_WORDS ": the cluster's certificates: " /* between the code and the message */
 #define WRITER_TIMEOUT_S 900 /* longer than systemd is given for the kubelet's restart */
 #define MAX_WRITER_OUTPUT_BYTES (16 * MCA_KIB)
 
@@ -76,8 +77,7 @@ end_attempt(McaCertificateSync *sync, const GError *error, gboolean ours)
         mca_retry_succeeded(&sync->retry);
         mca_reporter_set_certificates(sync->reporter, sync->trying->version, sync->trying->rotate, NULL);
     } else {
-        g_autofree char *problem =
-            g_strdup_printf("%s: the cluster's certificates: %s", mca_error_name(error), error->message);
+        g_autofree char *problem = g_strconcat(mca_error_name(error), PROBLEM_WORDS, error->message, NULL);
         mca_retry_failed(&sync->retry, error);
         if (ours)
             mca_reporter_set_certificates(sync->reporter, NULL, NULL, problem);
@@ -160,6 +160,8 @@ attempt(gpointer data)
     McaCertificateSync *sync = data;
     const Wanted *wanted = mca_mirror_get(sync->mirror, NAME);
 
+    if (!mca_mirror_is_synced(sync->mirror))
+        return;
     sync->due = FALSE;
     if (wanted == NULL) {
         mca_retry_clear(&sync->retry);
@@ -214,6 +216,8 @@ mca_certificate_sync_new(McaApi *api, McaReporter *reporter, const char *root)
 
     *sync = (McaCertificateSync){api, reporter, g_strdup(root), mca_mirror_new(api, &spec),
                                  .retry = {"syncing the certificates", attempt, sync}};
+    /* A restart cures nothing, and the first pass may end before the first attempt. */
+    mca_reporter_resume_side_problem(reporter, PROBLEM_WORDS);
     return sync;
 }
 

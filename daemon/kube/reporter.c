@@ -6,6 +6,8 @@
 #include "daemon/kube/node-json.h"
 #include "daemon/kube/retry.h"
 
+#include <string.h>
+
 /* Conflicts with other writers of the Node that are retried at once, before they count as failures. */
 #define MAX_QUICK_CONFLICTS 5
 
@@ -21,6 +23,7 @@ struct McaReporter {
     char *synced_version;
     char *rotation;
     char *side_problem;
+    const char *resumed_words; /* or NULL */
 
     /* The watch may lag, so its word alone never shows that there is nothing to write, or that the node is
      * drained. It takes an answer to a request that was sent after the report was made. */
@@ -47,7 +50,7 @@ next_step(const McaReporter *reporter)
     McaNodeReport report = reporter->report;
     report.synced_version = reporter->synced_version;
     report.rotation = reporter->rotation;
-    report.side_problem = reporter->side_problem;
+    report.side_problem = mca_reporter_get_side_problem(reporter);
     return mca_node_next_step(node, &report);
 }
 
@@ -222,13 +225,25 @@ mca_reporter_set_certificates(McaReporter *reporter, const char *version, const 
     mca_string_set(&reporter->synced_version, version);
     mca_string_set(&reporter->rotation, rotation);
     mca_string_set(&reporter->side_problem, problem);
+    reporter->resumed_words = NULL;
     mca_reporter_wake(reporter);
+}
+
+void
+mca_reporter_resume_side_problem(McaReporter *reporter, const char *words)
+{
+    reporter->resumed_words = words;
 }
 
 const char *
 mca_reporter_get_side_problem(const McaReporter *reporter)
 {
-    return reporter->side_problem;
+    const McaNode *node = mca_node_watch_get(reporter->watch);
+    if (reporter->resumed_words == NULL || node == NULL)
+        return reporter->side_problem;
+
+    const char *reason = mca_node_get(node, MCA_NODE_REASON);
+    return reason != NULL && strstr(reason, reporter->resumed_words) != NULL ? reason : NULL;
 }
 
 void

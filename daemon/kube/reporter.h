@@ -18,6 +18,12 @@ void mca_reporter_set(McaReporter *reporter, const McaNodeReport *report);
 /* Sets the report's synced_version, rotation and side_problem, which mca_reporter_set() leaves alone. */
 void mca_reporter_set_certificates(McaReporter *reporter, const char *version, const char *rotation,
                                    const char *problem);
+
+/* Until that is first called, a reason that the Node has from an earlier run stands as the side_problem, if
+ * it contains the static string @words. */
+void mca_reporter_resume_side_problem(McaReporter *reporter, const char *words);
+
+/* Or NULL. Valid until the main loop runs again. */
 const char *mca_reporter_get_side_problem(const McaReporter *reporter);
 
 /* To be called when the watch has news. */

@@ -94,6 +94,23 @@ def test_certificates_arrive_while_an_update_waits_and_no_config_undoes_them(hos
     assert "very-secret" not in service.log()
 
 
+def test_a_problem_outlasts_a_restart_but_not_its_cause(host, operator):
+    with host.settled_service():
+        operator.change("true")
+        host.controller.wait_for_state("Degraded")
+    states = host.controller.values("state")
+
+    with host.service() as service:
+        service.wait_for(lambda: "syncing the certificates failed" in service.log(), "the first attempt")
+        host.controller.set_desired(new := host.create_config("new"))
+        host.controller.wait_for(lambda node: node["currentConfig"] == new)
+    assert host.controller.values("state") == states
+
+    operator.change("false")
+    with host.service():
+        host.controller.wait_until_settled()
+
+
 def test_certificates_are_in_the_deployment_that_an_update_boots(host, operator, sysroot):
     host = Host(host.cluster, host.controller, Agent(sysroot.path))
     host.backend = "ostree"
