@@ -200,13 +200,17 @@ admit(const McaFleet *fleet, GArray *moves)
 {
     g_autoptr(GHashTable) unavailable = list_unavailable(fleet);
     g_autoptr(GPtrArray) candidates = list_candidates(fleet);
-    gboolean control_plane_free = is_free(get_slot(fleet, MCA_SLOT_CONTROL_PLANE));
+    const McaSlot *control_plane = get_slot(fleet, MCA_SLOT_CONTROL_PLANE);
+    gboolean control_plane_free = is_free(control_plane);
     guint index = 0;
 
     MCA_FOREACH (const McaMember, member, candidates) {
         gboolean counted = g_hash_table_contains(unavailable, member->uid);
+        /* It has only that one if an admin has deleted the other's Lease. */
+        gboolean has_control_plane = control_plane != NULL && same(control_plane->holder, member->uid);
         if (g_hash_table_size(unavailable) + !counted > fleet->budget ||
-            (member->control_plane && !(control_plane_free && control_plane_can_spare(fleet, member))))
+            (member->control_plane &&
+             !((control_plane_free || has_control_plane) && control_plane_can_spare(fleet, member))))
             continue;
 
         const McaSlot *held = mca_fleet_find_slot(fleet, member);
@@ -218,7 +222,7 @@ admit(const McaFleet *fleet, GArray *moves)
             grant(fleet, moves, member, index++);
             g_hash_table_add(unavailable, (gpointer)member->uid);
         }
-        if (member->control_plane) {
+        if (member->control_plane && !has_control_plane) {
             grant(fleet, moves, member, MCA_SLOT_CONTROL_PLANE);
             control_plane_free = FALSE;
         }

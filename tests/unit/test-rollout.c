@@ -137,6 +137,7 @@ test_who_is_admitted(void)
         {"m 0Mm wm w", 3, "d1"},  {"m w0m", 1, "bM"},
         {"m omM wm", 3, ""},      {"m omd wm", 3, ""},
         {"m wmd wm", 3, "b0 bM"}, {"m 0Mmx", 1, "free0 freeM"},
+        {"m wMm wm", 3, "b0"},    {"m w0Mm wm", 3, ""},
     };
 
     for (gsize i = 0; i < G_N_ELEMENTS(cases); i++) {
