@@ -3,6 +3,7 @@
 #include "common/proxy.h"
 #include "daemon/host/locate.h"
 #include "daemon/os/rpm-ostree/child.h"
+#include "daemon/registry/endpoint.h"
 #include "daemon/registry/secrets.h"
 
 #include <sched.h>
@@ -62,7 +63,7 @@ mca_podman_free(McaPodman *podman)
 static GStrv
 make_environment(McaHost *host, GError **error)
 {
-    g_autofree char *file = mca_tree_read_text(&host->disk->tree, MCA_PROXY_FILE, error);
+    g_autofree char *file = mca_endpoints_read_proxy_file(&host->disk->tree, error);
     if (file == NULL)
         return NULL;
 

@@ -2,7 +2,9 @@
 
 #include "common/collections.h"
 #include "common/error.h"
+#include "common/proxy.h"
 #include "common/registries.h"
+#include "common/text.h"
 
 #define DROP_IN_DIRECTORY MCA_REGISTRIES_CONF ".d"
 
@@ -40,6 +42,18 @@ read_settings(McaTree *host, GError **error)
         mca_registries_take_tables(registries, drop_in);
     }
     return g_steal_pointer(&registries);
+}
+
+char *
+mca_endpoints_read_proxy_file(McaTree *host, GError **error)
+{
+    g_autoptr(McaInode) file = mca_tree_follow(host, MCA_PROXY_FILE, MCA_LOOKUP_CONTENTS, error);
+    if (file == NULL)
+        return NULL;
+    char *text = file->contents != NULL ? mca_text_decode(file->contents, error) : g_strdup("");
+    if (text == NULL)
+        g_prefix_error(error, MCA_PROXY_FILE ":");
+    return text;
 }
 
 static void

@@ -2,7 +2,7 @@
 
 #include "common/backoff.h"
 #include "common/error.h"
-#include "common/text.h"
+#include "common/json.h"
 #include "daemon/registry/auth.h"
 #include "daemon/registry/secrets.h"
 
@@ -36,16 +36,9 @@ typedef struct {
 static McaProxies *
 read_proxies(McaTree *host, GError **error)
 {
-    g_autoptr(McaInode) file = mca_tree_follow(host, MCA_PROXY_FILE, MCA_LOOKUP_CONTENTS, error);
-    if (file == NULL)
-        return NULL;
-    g_autofree char *text = file->contents != NULL ? mca_text_decode(file->contents, error) : g_strdup("");
-    if (text == NULL) {
-        g_prefix_error(error, MCA_PROXY_FILE ":");
-        return NULL;
-    }
+    g_autofree char *text = mca_endpoints_read_proxy_file(host, error);
     g_auto(GStrv) environment = g_get_environ();
-    return mca_proxies_new(text, (const char *const *)environment);
+    return text != NULL ? mca_proxies_new(text, (const char *const *)environment) : NULL;
 }
 
 static gboolean

@@ -389,7 +389,8 @@ def test_policy_keys_and_proxy_are_lent_privately_and_taken_back_after_a_kill(ho
                 "transports": {"docker": {"other.invalid": [{"type": "sigstoreSigned", "keyPaths": [key]}]}}}
 
     mirrored["files"] += [file("/etc/containers/policy.json", json.dumps(policy("/etc/pki/site.pub"))),
-                          file("/etc/pki/site.pub", "the key"), file("/etc/mco/proxy.env", "NO_PROXY=*\n")]
+                          file("/etc/pki/site.pub", "the key"),
+                          file("/etc/mco/proxy.env", "\ufeffNO_PROXY=*\r\n")]
     kill_after(host, "rebase", **mirrored)
     unit = Unit(System(host.sysroot.path))
     key = "/etc/containers/mcagent/key-0"

@@ -5,6 +5,7 @@
 #include "common/json.h"
 #include "common/limits.h"
 #include "common/trust-policy.h"
+#include "daemon/registry/endpoint.h"
 #include "daemon/registry/tls.h"
 
 #include <string.h>
@@ -144,7 +145,7 @@ add_authorities(Gatherer *gatherer, GError **error)
 static gboolean
 add_proxy(Gatherer *gatherer, GError **error)
 {
-    g_autofree char *given = mca_tree_read_text(gatherer->host, "/etc/mco/proxy.env", error);
+    g_autofree char *given = mca_endpoints_read_proxy_file(gatherer->host, error);
     if (given == NULL)
         return FALSE;
     char *text = g_strconcat(NO_PROXIES, given, NULL);
