@@ -40,6 +40,24 @@ copy_names(GPtrArray *to, const GPtrArray *from)
         g_ptr_array_add(to, g_strdup(name));
 }
 
+void
+mca_compose_keep_image(McaOsSpec *spec, const McaOsSpec *booted)
+{
+    if (spec->image == NULL)
+        mca_string_set(&spec->image, booted->image);
+    if (spec->image_digest == NULL)
+        mca_string_set(&spec->image_digest, booted->image_digest);
+    if (spec->stream == NULL)
+        mca_string_set(&spec->stream, booted->stream);
+}
+
+gboolean
+mca_compose_same_additions(const McaOsSpec *a, const McaOsSpec *b)
+{
+    return g_str_equal(a->kernel_type, b->kernel_type) &&
+           g_strv_equal((const char *const *)a->extensions, (const char *const *)b->extensions);
+}
+
 /* Returns a build for @spec, whose base is set if that of @booted serves. */
 static McaBuild *
 start_build(const McaBuild *booted, const McaOsSpec *spec)
@@ -50,12 +68,7 @@ start_build(const McaBuild *booted, const McaOsSpec *spec)
 
     build->base = g_strdup(booted->base);
     copy_names(build->base_refs, booted->base_refs);
-    if (spec->image == NULL)
-        mca_string_set(&build->spec->image, booted->spec->image);
-    if (spec->image_digest == NULL)
-        mca_string_set(&build->spec->image_digest, booted->spec->image_digest);
-    if (spec->stream == NULL)
-        mca_string_set(&build->spec->stream, booted->spec->stream);
+    mca_compose_keep_image(build->spec, booted->spec);
     return build;
 }
 
@@ -71,8 +84,7 @@ mca_compose_reuse(const McaBuild *booted, const McaOsSpec *spec)
     }
 
     if (!mca_os_spec_same_extensions_image(spec, booted->spec) ||
-        !g_str_equal(spec->kernel_type, booted->spec->kernel_type) ||
-        !g_strv_equal((const char *const *)spec->extensions, (const char *const *)booted->spec->extensions))
+        !mca_compose_same_additions(spec, booted->spec))
         return NULL;
     build->commit = g_strdup(booted->commit);
     copy_names(build->extension_refs, booted->extension_refs);

@@ -16,6 +16,12 @@ typedef struct {
     McaProgress progress;
 } McaComposer;
 
+/* For a @spec that keeps the image of @booted: fills in what it leaves unsaid about that. */
+void mca_compose_keep_image(McaOsSpec *spec, const McaOsSpec *booted);
+
+/* Whether both name the same extensions and kernel type. */
+gboolean mca_compose_same_additions(const McaOsSpec *a, const McaOsSpec *b);
+
 /* Returns the build for @spec if a commit of @booted serves as it is, and otherwise NULL. */
 McaBuild *mca_compose_reuse(const McaBuild *booted, const McaOsSpec *spec);
 

@@ -174,8 +174,8 @@ mca_store_repo(const McaStore *store)
     return store->repo;
 }
 
-gboolean
-mca_store_begin(McaStore *store, GError **error)
+static gboolean
+begin(McaStore *store, GError **error)
 {
     if (!store->in_transaction)
         store->in_transaction = ostree_repo_prepare_transaction(store->repo, NULL, NULL, error);
@@ -224,9 +224,8 @@ mca_store_write_dirmeta(McaStore *store, guint32 uid, guint32 gid, guint32 mode,
 
     g_autoptr(GVariant) dirmeta = ostree_create_directory_metadata(info, xattrs);
     g_autofree guchar *checksum = NULL;
-    if (!mca_store_begin(store, error) ||
-        !ostree_repo_write_metadata(store->repo, OSTREE_OBJECT_TYPE_DIR_META, NULL, dirmeta, &checksum, NULL,
-                                    error))
+    if (!begin(store, error) || !ostree_repo_write_metadata(store->repo, OSTREE_OBJECT_TYPE_DIR_META, NULL,
+                                                            dirmeta, &checksum, NULL, error))
         return NULL;
     return ostree_checksum_from_bytes(checksum);
 }
@@ -240,7 +239,7 @@ mca_store_write_plain_dirmeta(McaStore *store, GError **error)
 char *
 mca_store_write_symlink(McaStore *store, const char *target, GError **error)
 {
-    if (!mca_store_begin(store, error))
+    if (!begin(store, error))
         return NULL;
     return ostree_repo_write_symlink(store->repo, NULL, store->uid, store->gid, NULL, target, NULL, error);
 }
@@ -268,7 +267,7 @@ write_small_content(McaStore *store, GInputStream *object, gsize size, GError **
 char *
 mca_store_write_content(McaStore *store, GInputStream *object, guint64 size, GError **error)
 {
-    if (!mca_store_begin(store, error))
+    if (!begin(store, error))
         return NULL;
     if (size <= MAX_BUFFERED_BYTES)
         return write_small_content(store, object, size, error);
@@ -295,7 +294,7 @@ mca_store_write_commit(McaStore *store, OstreeMutableTree *tree, GVariant *metad
 {
     g_autoptr(GFile) root = NULL;
     char *commit = NULL;
-    if (!mca_store_begin(store, error) || !ostree_repo_write_mtree(store->repo, tree, &root, NULL, error) ||
+    if (!begin(store, error) || !ostree_repo_write_mtree(store->repo, tree, &root, NULL, error) ||
         !ostree_repo_write_commit_with_time(store->repo, NULL, NULL, NULL, metadata, OSTREE_REPO_FILE(root),
                                             0, &commit, NULL, error))
         return NULL;
@@ -328,7 +327,7 @@ mca_store_lookup(McaStore *store, const char *name, char **commit, GError **erro
 gboolean
 mca_store_publish(McaStore *store, const char *name, const char *commit, GError **error)
 {
-    if (!mca_store_begin(store, error))
+    if (!begin(store, error))
         return FALSE;
     ostree_repo_transaction_set_ref(store->repo, NULL, name, commit);
     g_hash_table_add(store->used, g_strdup(name));

@@ -17,9 +17,8 @@ McaStore *mca_store_new_temporary(OstreeRepo *system, GError **error);
 McaStore *mca_store_ref(McaStore *store);
 void mca_store_unref(McaStore *store);
 
-/* For reading, and for writing objects after mca_store_begin(). */
+/* For reading, and for writing objects while a transaction is open. */
 OstreeRepo *mca_store_repo(const McaStore *store);
-gboolean mca_store_begin(McaStore *store, GError **error);
 gboolean mca_store_flush(McaStore *store, GError **error);
 
 /* For after an import that failed halfway: has the next collection of garbage remove what it wrote. */

@@ -4,9 +4,8 @@
 #include "common/tree.h"
 
 typedef struct {
-    GBytes
-        *authorities; /* in PEM: the system's, and on top of them the host's; NULL to leave libcurl's own */
-    char *skipped;    /* a file among those that holds no certificate, or NULL */
+    GBytes *authorities; /* in PEM: the system's and the host's; NULL to leave libcurl's own */
+    char *skipped;       /* a file among those that holds no certificate, or NULL */
     GBytes *certificate; /* the client's, or NULL */
     GBytes *key;
 } McaRegistryTls;

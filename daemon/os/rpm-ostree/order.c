@@ -1,21 +1,10 @@
 #include "daemon/os/rpm-ostree/order.h"
 
-#include "common/collections.h"
 #include "daemon/os/commit-tree.h"
+#include "daemon/os/compose.h"
 #include "daemon/os/rpm-ostree/record.h"
 #include "daemon/os/rpm-ostree/repodata.h"
 #include "policy/extension-trees.h"
-
-static void
-fill_from_booted(McaOsSpec *spec, const McaOsSpec *booted)
-{
-    if (spec->image == NULL)
-        mca_string_set(&spec->image, booted->image);
-    if (spec->image_digest == NULL)
-        mca_string_set(&spec->image_digest, booted->image_digest);
-    if (spec->stream == NULL)
-        mca_string_set(&spec->stream, booted->stream);
-}
 
 McaRpmOrder *
 mca_rpm_order_new(McaOs *os, const McaDeployments *deployments, const McaOsSpec *spec, McaTree *host,
@@ -35,7 +24,7 @@ mca_rpm_order_new(McaOs *os, const McaDeployments *deployments, const McaOsSpec 
     order->new_image = spec->image != NULL && !mca_os_spec_same_image(spec, booted);
     order->new_source = order->new_image || !mca_os_spec_same_extensions_image(spec, booted);
     if (!order->new_image)
-        fill_from_booted(order->spec, booted);
+        mca_compose_keep_image(order->spec, booted);
     return g_steal_pointer(&order);
 }
 
@@ -56,10 +45,7 @@ mca_rpm_order_free(McaRpmOrder *order)
 static gboolean
 keeps_layers(const McaRpmOrder *order)
 {
-    const McaOsSpec *booted = order->booted->spec;
-    return !order->new_source && g_str_equal(order->spec->kernel_type, booted->kernel_type) &&
-           g_strv_equal((const char *const *)order->spec->extensions,
-                        (const char *const *)booted->extensions);
+    return !order->new_source && mca_compose_same_additions(order->spec, order->booted->spec);
 }
 
 static gboolean
