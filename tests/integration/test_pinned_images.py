@@ -92,7 +92,8 @@ def test_upstreams_drop_in_stays_and_podman_takes_the_clusters_proxy(agent, tree
                     image_set("a", image))
 
     with Front(private) as proxy:
-        write_files(tree, {DROP_IN: theirs, "etc/mco/proxy.env": f"\ufeffHTTPS_PROXY=http://{proxy.host}\r\n"})
+        saved_on_windows = f"\ufeffHTTPS_PROXY=http://{proxy.host}\r\n"
+        write_files(tree, {DROP_IN: theirs, "etc/mco/proxy.env": saved_on_windows})
         with agent.service("--from", manifests) as service:
             service.wait_for(lambda: "pinning images failed" in service.log(), "the round")
     assert "registry.invalid:443" in [request.path for request in proxy.requests]
