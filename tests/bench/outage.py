@@ -128,8 +128,9 @@ def race_guests(node: GuestNode, bare: Guest, front: Front, images: Images,
     ours, theirs = [], []
     for index, version in enumerate(SWITCHES, 1):
         prepare(f"rendered-worker-{index}", version)
-        ours.append(switch(node, front, f"rendered-worker-{index}", version))
+        # First, since the agent tidies up after its switch, and would slow the other guest.
         theirs.append(reboot_bare(bare, version))
+        ours.append(switch(node, front, f"rendered-worker-{index}", version))
     yield Row("**Outage** of a stream switch, from drained to the request to uncordon", Figure(ours),
               "a bare reboot into a staged deployment", Figure(theirs), 1.1)
 
