@@ -33,8 +33,10 @@ write_order(const McaOrder *order, GError **error)
     g_autoptr(json_t) head =
         json_pack("{s:b, s:b, s:i, s:s?}", "finishOnly", order->finish_only, "lookUpTags",
                   order->look_up_tags, "drift", (int)order->drift, "drainedFor", order->drained_for);
-    json_object_update_new(
-        head, json_pack("{s:b, s:s?}", "needsSlot", order->needs_slot, "slotFor", order->slot_for));
+    json_object_set_new(head, "needsSlot", json_boolean(order->needs_slot));
+    if (order->slot_for != NULL)
+        json_object_update_new(head, json_pack("{s:s, s:s?}", "slotFor", order->slot_for->config,
+                                               "slotForImage", order->slot_for->image));
     if (target != NULL)
         json_object_set_new(head, "target",
                             json_pack("{s:s?, s:s?, s:O*}", "name", target->name, "image", target->image,
@@ -238,7 +240,8 @@ mca_worker_main(const McaSource *source)
     options.supervised = TRUE;
     options.drained_for = mca_json_get_string(head, "drainedFor");
     options.needs_slot = json_is_true(json_object_get(head, "needsSlot"));
-    options.slot_for = mca_json_get_string(head, "slotFor");
+    options.slot_for =
+        (McaGoal){mca_json_get_string(head, "slotFor"), mca_json_get_string(head, "slotForImage")};
     options.progress = send_state;
     options.progress_data = "P";
 

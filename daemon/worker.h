@@ -12,7 +12,7 @@ typedef struct {
     const McaClusterTarget *target; /* or NULL, for the worker to read the manifests */
     const char *drained_for;        /* see McaEngineOptions */
     gboolean needs_slot;            /* likewise, and the next */
-    const char *slot_for;
+    const McaGoal *slot_for;        /* or NULL */
     McaDriftResponse drift;
     gboolean look_up_tags;
 } McaOrder;

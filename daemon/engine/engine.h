@@ -5,6 +5,7 @@
 
 #include "daemon/engine/state.h"
 #include "daemon/host/host.h"
+#include "policy/rollout/fleet.h"
 #include "policy/windows.h"
 
 /* What a host has before its first config. */
@@ -66,8 +67,8 @@ typedef struct {
      * stops there, unless the node has been drained for the config @drained_for. */
     gboolean supervised;
     const char *drained_for;
-    gboolean needs_slot; /* an update waits, unless a rollout slot is granted for the config @slot_for */
-    const char *slot_for;
+    gboolean needs_slot; /* an update waits, unless a rollout slot is granted for it as @slot_for */
+    McaGoal slot_for;
     gboolean pool_paused;                                   /* as the request says */
     void (*progress)(const McaState *state, gpointer data); /* or NULL */
     gpointer progress_data;

@@ -66,7 +66,8 @@ mca_waiting_decide(McaState *state, const McaHost *host, const McaEngineOptions 
         return TRUE;
 
     /* Last, so that no node keeps the others from a slot that it cannot use. */
-    return options->needs_slot && g_strcmp0(options->slot_for, state->desired.config) != 0 &&
+    const McaGoal goal = {state->desired.config, state->desired.layered_image};
+    return options->needs_slot && !mca_goal_equal(&options->slot_for, &goal) &&
            wait_for(state, MCA_WAIT_SLOT, g_strdup("a rollout slot"));
 }
 

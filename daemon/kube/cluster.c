@@ -190,7 +190,7 @@ mca_cluster_get_reporter(const McaCluster *cluster)
     return cluster->reporter;
 }
 
-const char *
+const McaGoal *
 mca_cluster_begin_pass(McaCluster *cluster)
 {
     return cluster->rollout != NULL ? mca_rollout_begin_pass(cluster->rollout) : NULL;

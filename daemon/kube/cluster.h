@@ -8,6 +8,7 @@
 #include "daemon/kube/api.h"
 #include "daemon/kube/reporter.h"
 #include "policy/node-protocol.h"
+#include "policy/rollout/fleet.h"
 
 typedef struct McaCluster McaCluster;
 
@@ -67,8 +68,8 @@ const McaClusterTarget *mca_cluster_get_target(const McaCluster *cluster);
 /* For what annotates the Node beside the reports. */
 McaReporter *mca_cluster_get_reporter(const McaCluster *cluster);
 
-/* Returns the config for which the node holds a rollout slot, or NULL. It keeps that until the pass ends. */
-const char *mca_cluster_begin_pass(McaCluster *cluster);
+/* Returns the goal for which the node holds a rollout slot, or NULL. It keeps that until the pass ends. */
+const McaGoal *mca_cluster_begin_pass(McaCluster *cluster);
 
 /* @state must last until the next call. @last ends the pass. */
 void mca_cluster_take_state(McaCluster *cluster, const McaState *state, gboolean last);

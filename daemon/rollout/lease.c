@@ -44,7 +44,7 @@ mca_lease_from_json(json_t *object, gpointer unused)
         return NULL;
 
     const char *pool = get_note(object, PREFIX "pool");
-    const char *config = get_note(object, PREFIX "config");
+    const McaGoal goal = {get_note(object, PREFIX "config"), get_note(object, PREFIX "image")};
     const char *holder = mca_json_get_string(object, "spec.holderIdentity");
     guint index = g_str_equal(name, CONTROL_PLANE) ? MCA_SLOT_CONTROL_PLANE
                                                    : to_number(get_note(object, PREFIX "index"));
@@ -56,12 +56,8 @@ mca_lease_from_json(json_t *object, gpointer unused)
         .name = name,
         .version = version,
         .holder = holder,
-        .slot = {pool, index, holder != NULL ? get_note(object, PREFIX "uid") : NULL, config},
-        .halt = {pool,
-                 {config, get_note(object, PREFIX "image")},
-                 get_note(object, PREFIX "retry"),
-                 holder,
-                 get_note(object, PREFIX "reason")},
+        .slot = {pool, index, holder != NULL ? get_note(object, PREFIX "uid") : NULL, goal},
+        .halt = {pool, goal, get_note(object, PREFIX "retry"), holder, get_note(object, PREFIX "reason")},
         .renewed_us = to_time_us(mca_json_get_string(object, "spec.renewTime")),
         .timeout_s = json_integer_value(mca_json_get(object, "spec.leaseDurationSeconds")),
         .lookers = to_number(get_note(object, PREFIX "lookers")),
@@ -158,9 +154,9 @@ mca_lease_make_slot(const char *pool, guint index, const McaMember *holder)
     if (holder == NULL)
         holder = &nobody;
     return make(name, MCA_LEASE_SLOT, holder->name,
-                json_pack("{s:s*, s:o*, s:s*, s:s*}", PREFIX "pool", pool, PREFIX "index",
+                json_pack("{s:s*, s:o*, s:s*, s:s*, s:s*}", PREFIX "pool", pool, PREFIX "index",
                           numbered ? json_sprintf("%u", index) : NULL, PREFIX "uid", holder->uid,
-                          PREFIX "config", holder->desired.config));
+                          PREFIX "config", holder->desired.config, PREFIX "image", holder->desired.image));
 }
 
 /* It is named for what it halts, so that no halt replaces another, and the first reason stands. */

@@ -115,7 +115,8 @@ follow_target(McaRollout *rollout, const McaNode *node)
 static gboolean
 follow_grant(McaRollout *rollout, const McaNode *node)
 {
-    const char *grant = node != NULL ? mca_seat_get_grant(rollout->seat, node) : NULL;
+    const McaGoal *goal = node != NULL ? mca_seat_get_grant(rollout->seat, node) : NULL;
+    g_autofree char *grant = goal != NULL ? g_strjoin(" ", goal->config, goal->image, NULL) : NULL;
     gboolean news = g_strcmp0(grant, rollout->grant) != 0 &&
                     (grant != NULL || (rollout->state != NULL && rollout->state->phase == MCA_PHASE_DRAIN));
 
@@ -356,7 +357,7 @@ mca_rollout_get_target(const McaRollout *rollout)
     return rollout->target.revision != NULL ? &rollout->target : NULL;
 }
 
-const char *
+const McaGoal *
 mca_rollout_begin_pass(McaRollout *rollout)
 {
     const McaNode *node = mca_node_watch_get(rollout->watch);

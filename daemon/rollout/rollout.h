@@ -20,7 +20,7 @@ gboolean mca_rollout_advance(McaRollout *rollout);
 const GError *mca_rollout_get_error(const McaRollout *rollout);
 const McaClusterTarget *mca_rollout_get_target(const McaRollout *rollout);
 
-const char *mca_rollout_begin_pass(McaRollout *rollout);
+const McaGoal *mca_rollout_begin_pass(McaRollout *rollout);
 void mca_rollout_take_state(McaRollout *rollout, const McaState *state, gboolean last);
 void mca_rollout_report(McaRollout *rollout, const McaNodeReport *report);
 

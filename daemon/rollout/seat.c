@@ -147,7 +147,7 @@ list_held(const McaSeat *seat, const McaNode *node)
     return held;
 }
 
-const char *
+const McaGoal *
 mca_seat_get_grant(const McaSeat *seat, const McaNode *node)
 {
     g_autoptr(GPtrArray) held = list_held(seat, node);
@@ -158,8 +158,8 @@ mca_seat_get_grant(const McaSeat *seat, const McaNode *node)
     const McaSlot *last = &((const McaLease *)held->pdata[held->len - 1])->slot;
     return last->index != MCA_SLOT_CONTROL_PLANE &&
                    (first->index == MCA_SLOT_CONTROL_PLANE || !mca_node_is_control_plane(node)) &&
-                   g_strcmp0(first->config, last->config) == 0
-               ? last->config
+                   last->goal.config != NULL && mca_goal_equal(&first->goal, &last->goal)
+               ? &last->goal
                : NULL;
 }
 
@@ -209,7 +209,7 @@ mca_seat_follow(McaSeat *seat, const McaNode *node, const McaFooting *footing, g
 
     for (guint i = 0; i < held->len && turn == MCA_TURN_KEEP; i++) {
         spare = held->pdata[i];
-        turn = mca_turn_judge(footing, spare->slot.config, halt_stored);
+        turn = mca_turn_judge(footing, &spare->slot.goal, halt_stored);
     }
     seat->has_spare = turn != MCA_TURN_KEEP;
     g_clear_handle_id(&seat->soak_timer, g_source_remove);

@@ -13,8 +13,8 @@ void mca_seat_free(McaSeat *seat);
 gboolean mca_seat_is_known(const McaSeat *seat);
 const GError *mca_seat_get_error(const McaSeat *seat);
 
-/* The config for which @node holds all the slots that it needs, and has not begun to release one; or NULL. */
-const char *mca_seat_get_grant(const McaSeat *seat, const McaNode *node);
+/* The goal for which @node holds all the slots that it needs, and has not begun to release one; or NULL. */
+const McaGoal *mca_seat_get_grant(const McaSeat *seat, const McaNode *node);
 
 /* Stores @halt, whatever is said later. NULL says that the node has no cause for one any more. */
 void mca_seat_halt(McaSeat *seat, const McaHalt *halt);

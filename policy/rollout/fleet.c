@@ -214,7 +214,7 @@ admit(const McaFleet *fleet, GArray *moves)
             continue;
 
         const McaSlot *held = mca_fleet_find_slot(fleet, member);
-        if (held != NULL && !same(held->config, member->desired.config))
+        if (held != NULL && !mca_goal_equal(&held->goal, &member->desired))
             continue;
         if (held == NULL) {
             while (!is_free(get_slot(fleet, index)))

@@ -38,7 +38,7 @@ typedef struct {
     const char *pool;
     guint index;
     const char *holder; /* the UID of a Node; NULL if the slot is free */
-    const char *config; /* that it was granted for */
+    McaGoal goal;       /* that it was granted for */
 } McaSlot;
 
 typedef struct {

@@ -5,14 +5,14 @@
 #define STATUS_STEPS 10
 
 McaTurn
-mca_turn_judge(const McaFooting *footing, const char *config, gboolean halt_stored)
+mca_turn_judge(const McaFooting *footing, const McaGoal *goal, gboolean halt_stored)
 {
     if (footing->stage == MCA_STAGE_UNKNOWN || footing->stage == MCA_STAGE_UNDER_WAY)
         return MCA_TURN_KEEP;
     /* While the pool does not render, it may yet want the same as before. */
     if (footing->desired.config == NULL)
         return footing->unmanaged ? MCA_TURN_RELEASE : MCA_TURN_KEEP;
-    if (g_strcmp0(footing->desired.config, config) != 0)
+    if (!mca_goal_equal(&footing->desired, goal))
         return MCA_TURN_RELEASE;
     if (footing->rolled_back)
         return halt_stored ? MCA_TURN_RELEASE : MCA_TURN_KEEP;

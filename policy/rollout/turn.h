@@ -27,8 +27,8 @@ typedef enum {
     MCA_TURN_RELEASE,
 } McaTurn;
 
-/* What becomes of a slot that was granted for @config. */
-McaTurn mca_turn_judge(const McaFooting *footing, const char *config, gboolean halt_stored);
+/* What becomes of a slot that was granted for @goal. */
+McaTurn mca_turn_judge(const McaFooting *footing, const McaGoal *goal, gboolean halt_stored);
 
 /* The longest that an agent waits between two looks at the elected one, if @lookers do so. It waits a random
  * part of that, so all of them together look about twice in each @timeout_s, however many they are. */

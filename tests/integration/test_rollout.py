@@ -389,8 +389,8 @@ def test_status_keeps_the_old_stream_until_the_last_node_has_switched(bare, tmp_
             remove(sysroot.path)
 
 
-def test_a_layered_pool_moves_only_when_config_and_image_are_both_there(bare, tmp_path):
-    image = "registry.example/layered@sha256:" + "1" * 64
+def test_a_layered_pool_moves_only_with_config_and_image_and_a_slot_for_both(bare, tmp_path):
+    image, rebuilt = ("registry.example/layered@sha256:" + digit * 64 for digit in "12")
     with Fleet(bare, tmp_path, "layer") as fleet:
         old = settle(fleet, "layer-a")
         fleet.put({"apiVersion": API_VERSION, "kind": "MachineOSConfig", "metadata": {"name": "layer"},
@@ -400,12 +400,29 @@ def test_a_layered_pool_moves_only_when_config_and_image_are_both_there(bare, tm
         target = fleet.wait_for_condition("Updating", status="False", reason="WaitingForImage")["target"]
         assert having(fleet, "old") and not fleet.holders()
 
-        fleet.put({"apiVersion": API_VERSION, "kind": "MachineOSBuild", "metadata": {"name": "layer-1"},
-                   "spec": {"machineOSConfig": {"name": "layer"}, "machineConfig": {"name": target["name"]}},
-                   "status": {"digestedImagePushSpec": image,
-                              "conditions": [{"type": "Succeeded", "status": "True"}]}})
-        assert fleet.wait_until_updated(old)["target"] == {**target, "image": image}
-        assert having(fleet, "new") and fleet.node("layer-a")["currentImage"] == image
+        def publish(built):
+            fleet.put({"apiVersion": API_VERSION, "kind": "MachineOSBuild", "metadata": {"name": "layer-1"},
+                       "spec": {"machineOSConfig": {"name": "layer"},
+                                "machineConfig": {"name": target["name"]}},
+                       "status": {"digestedImagePushSpec": built,
+                                  "conditions": [{"type": "Succeeded", "status": "True"}]}})
+
+        def current_image():
+            return fleet.node("layer-a").get("currentImage")
+
+        fleet.edit_pool({"mcagent/soak-seconds": "100000"})
+        publish(image)
+        fleet.wait_for(lambda: current_image() == image, "the first image")
+        assert having(fleet, "new") == fleet.holders() == {"layer-a"}
+
+        # The slot with which it soaks is not good for another image of the same config.
+        fleet.edit_pool(paused=True)
+        publish(rebuilt)
+        fleet.wait_for(lambda: not fleet.holders() or current_image() != image, "the slot's release")
+        assert current_image() == image
+        fleet.edit_pool({"mcagent/soak-seconds": None}, paused=False)
+        fleet.wait_for(lambda: current_image() == rebuilt, "the second image")
+        assert fleet.wait_until_updated(old)["target"] == {**target, "image": rebuilt}
 
 
 def test_the_agent_keeps_out_of_a_cluster_whose_controller_runs(bare, tmp_path):

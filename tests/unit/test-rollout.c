@@ -61,7 +61,7 @@ static void
 set_slot(World *world, guint index, const McaMember *holder)
 {
     world->slots[place_of(index)] = (McaSlot){"p", index, holder != NULL ? holder->uid : NULL,
-                                              holder != NULL ? holder->desired.config : NULL};
+                                              holder != NULL ? holder->desired : (McaGoal){0}};
     world->versions[place_of(index)]++;
 }
 
@@ -205,12 +205,14 @@ test_when_a_slot_goes_back(void)
         {{MCA_STAGE_IDLE, {"old"}, {NULL}, TRUE}, FALSE, MCA_TURN_KEEP},
         {{MCA_STAGE_IDLE, {"old"}, {NULL}, TRUE, .unmanaged = TRUE}, FALSE, MCA_TURN_RELEASE},
         {{MCA_STAGE_WANTS_SLOT, {"old"}, {"newer"}}, FALSE, MCA_TURN_RELEASE},
+        {{MCA_STAGE_WANTS_SLOT, {"new"}, {"new", "image"}}, FALSE, MCA_TURN_RELEASE},
         {{MCA_STAGE_HELD_BACK, {"old"}, {"new"}}, FALSE, MCA_TURN_RELEASE},
     };
 
     for (gsize i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_test_message("case %zu", i);
-        g_assert_cmpint(mca_turn_judge(&cases[i].footing, "new", cases[i].halt_stored), ==, cases[i].turn);
+        g_assert_cmpint(mca_turn_judge(&cases[i].footing, &(McaGoal){"new"}, cases[i].halt_stored), ==,
+                        cases[i].turn);
     }
 }
 
@@ -267,7 +269,7 @@ step_node(World *world, guint node, McaFooting *footing, gboolean bad)
         member->cordoned = FALSE;
     } else if (footing->rolled_back && world->halt.pool == NULL && g_test_rand_bit()) {
         world->halt = (McaHalt){"p", {"new"}};
-    } else if (mca_turn_judge(footing, "new", world->halt.pool != NULL) != MCA_TURN_KEEP) {
+    } else if (mca_turn_judge(footing, &(McaGoal){"new"}, world->halt.pool != NULL) != MCA_TURN_KEEP) {
         for (guint i = MAX_NODES + 1; i-- > 0;)
             if (world->slots[i].holder == names[node])
                 set_slot(world, world->slots[i].index, NULL);
