@@ -56,6 +56,8 @@ def roll_out_alone(bed: GuestNode, directory: Path) -> None:
             wait_for_event(cluster, NODE, reason, config)
 
         fleet.wait_for(lambda: "release" in witness.story(NODE), "the witness to see the release")
-        assert witness.story(NODE) == ["slot", "cordon", "uncordon", "Done", "release"]
+        # Until it has read the objects, the agent may say that it is Done with the config that it came with.
+        story = " ".join(witness.story(NODE))
+        assert story.removeprefix("Done ") == "slot cordon uncordon Done release", story
         assert guest.boots == boots + 1
         assert guest.run("grep -o rolled=out /proc/cmdline; cat /etc/rolled") == "rolled=out\nout"

@@ -6,7 +6,6 @@ import yaml
 from beds.certificates import Authority
 from beds.controller_config import ControllerConfig, encode
 from beds.guest_node import FIRST_CONFIG
-from beds.guest_rollout import roll_out_alone
 from beds.soak import SOAK
 
 pytestmark = pytest.mark.skipif(not SOAK, reason="boots a guest of its own; set MCAGENT_SOAK=1")
@@ -46,7 +45,3 @@ def test_the_kubelet_runs_with_the_new_ca_even_if_its_first_restart_fails(bed, t
     assert bed.guest.run("systemctl is-active kubelet; ls /run/seen* | wc -l").split() == ["active", "2"]
     seen = yaml.safe_load(bed.guest.run("cat /run/seen"))
     assert seen["clusters"][0]["cluster"]["certificate-authority-data"] == encode(bundle)
-
-
-def test_in_a_bare_cluster_it_takes_a_slot_evicts_reboots_uncordons_and_releases(bed, tmp_path):
-    roll_out_alone(bed, tmp_path)

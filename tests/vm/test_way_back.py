@@ -7,6 +7,7 @@ import pytest
 from beds.agent import API_VERSION, file
 from beds.guest import BOOT_SECONDS
 from beds.guest_node import FIRST_CONFIG, NODE
+from beds.guest_rollout import roll_out_alone
 from beds.images import layer
 from beds.node_policy import Operator, definition
 from beds.process import wait_for
@@ -217,3 +218,10 @@ def test_rollback_with_the_api_down_brings_back_the_old_image(bed):
     bed.cluster.start_apiserver()
     node = bed.controller.wait_for(lambda node: "rollback" in str(node["reason"]), "the hold", BOOT_SECONDS)
     assert (node["state"], node["currentImage"]) == ("Degraded", None)
+
+
+def test_in_a_bare_cluster_it_takes_a_slot_evicts_reboots_uncordons_and_releases(bed, tmp_path):
+    """It must be the last, since the guest leaves the module's cluster."""
+    bed.controller.set_desired(FIRST_CONFIG)
+    bed.wait_until_done(FIRST_CONFIG)
+    roll_out_alone(bed, tmp_path)
