@@ -6,6 +6,7 @@ import base64
 import http.client
 import json
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -34,6 +35,7 @@ CONTROLLER = "machine-config-controller"  # the name under which it writes
 QEMU_HOST = "10.0.2.2"  # where a guest on QEMU's user network finds the host's loopback
 SERVER_NAME = "api.mcagent.test"  # in the serving certificate, and in no DNS
 START_SECONDS = 180.0
+MOST_STARTS = 3
 WAIT_SECONDS = 60.0
 
 MINIMAL_CRD = f"""
@@ -188,6 +190,20 @@ class Cluster:
                     f"--initial-cluster=default={peer}")
 
     def start_apiserver(self) -> None:
+        """Its start-up hooks have fixed deadlines, and on a busy machine it exits over one that is late.
+
+        A kubelet would then start it again, and so does this.
+        """
+        for starts_left in reversed(range(MOST_STARTS)):
+            server = self._spawn_apiserver()
+            try:
+                server.wait_for(lambda: self._answers("/readyz"), "readiness", START_SECONDS)
+                return
+            except RuntimeError:
+                if not starts_left or not re.search(r'PostStartHook ".*" failed', server.log()):
+                    raise
+
+    def _spawn_apiserver(self) -> Daemon:
         files = {"tls-cert-file": "server.crt", "tls-private-key-file": "server.key",
                  "client-ca-file": "ca.crt", "token-auth-file": "tokens.csv",
                  "service-account-key-file": "server.crt", "service-account-signing-key-file": "server.key",
@@ -199,7 +215,7 @@ class Cluster:
                     "--enable-admission-plugins=NodeRestriction", "--allow-privileged",
                     "--disable-admission-plugins=ServiceAccount",
                     *(f"--{option}={self._directory / name}" for option, name in files.items()))
-        self._daemons["apiserver"].wait_for(lambda: self._answers("/readyz"), "readiness", START_SECONDS)
+        return self._daemons["apiserver"]
 
     def stop_apiserver(self) -> None:
         """As in a crash. The objects and the port are the same after start_apiserver()."""
