@@ -141,6 +141,12 @@ outline(const json_t *status)
     return copy;
 }
 
+static gboolean
+is_all_ready(const json_t *status)
+{
+    return json_equal(json_object_get(status, "readyMachineCount"), json_object_get(status, "machineCount"));
+}
+
 gint64
 mca_pool_status_limit_lag_ms(const json_t *pool, const json_t *status)
 {
@@ -152,7 +158,8 @@ mca_pool_status_limit_lag_ms(const json_t *pool, const json_t *status)
     g_autoptr(json_t) after = outline(status);
     json_int_t progress = json_integer_value(json_object_get(status, "updatedMachineCount")) -
                           json_integer_value(json_object_get(old, "updatedMachineCount"));
-    if (!json_equal(before, after))
+    /* The last slot is released after the pool is updated, and no later write would carry that. */
+    if (!json_equal(before, after) || (is_all_ready(status) && !is_all_ready(old)))
         return 0;
     return mca_turn_limit_status_lag_ms(json_integer_value(json_object_get(status, "machineCount")),
                                         ABS(progress));

@@ -115,6 +115,7 @@ def measure(bench: Bench) -> dict[str, Figure]:
             wait_for(lambda: "state=Done" in members[index - STARTING_AT_ONCE].log(), "an agent's start",
                      fleet.patience_seconds)
     fleet.wait_until_updated()
+    fleet.wait_for(lambda: int(fleet.status()["readyMachineCount"]) == size, "the last status")
     fleet.wait_for(lambda: not (late := bench.during(lambda: time.sleep(QUIET_SECONDS)).requests)
                    or set(late) == {fleet.elected()}, "the last Events")
     elected = fleet.elected()

@@ -1,4 +1,5 @@
 #include "common/collections.h"
+#include "daemon/rollout/pool-status.h"
 #include "policy/rollout/turn.h"
 
 #include <string.h>
@@ -216,6 +217,27 @@ test_when_a_slot_goes_back(void)
     }
 }
 
+static json_t *
+make_counts(int ready)
+{
+    return json_pack("{s:i, s:i, s:i}", "machineCount", 200, "updatedMachineCount", 200, "readyMachineCount",
+                     ready);
+}
+
+static void
+test_counts_lag_until_all_are_ready(void)
+{
+    static const struct {
+        int written, ready, lag_ms;
+    } cases[] = {{200, 200, -1}, {200, 199, 50000}, {198, 199, 50000}, {199, 200, 0}};
+
+    for (gsize i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(json_t) pool = json_pack("{s:o}", "status", make_counts(cases[i].written));
+        g_autoptr(json_t) status = make_counts(cases[i].ready);
+        g_assert_cmpint(mca_pool_status_limit_lag_ms(pool, status), ==, cases[i].lag_ms);
+    }
+}
+
 /* An agent that takes itself for elected, and may stall for any time between any two of its writes. */
 typedef struct {
     World seen;
@@ -341,6 +363,7 @@ main(int argc, char **argv)
     g_test_add_func("/rollout/who-is-admitted", test_who_is_admitted);
     g_test_add_func("/rollout/pauses-and-halts", test_pauses_and_halts);
     g_test_add_func("/rollout/when-a-slot-goes-back", test_when_a_slot_goes_back);
+    g_test_add_func("/rollout/counts-lag-until-all-are-ready", test_counts_lag_until_all_are_ready);
     g_test_add_func("/rollout/three-stale-leaders-keep-the-budget", test_three_stale_leaders_keep_the_budget);
     return g_test_run();
 }
