@@ -8,71 +8,69 @@ LDADD = libmca.a $(DEPS_LIBS)
 # Everything but main(), so that the unit tests link the code that ships.
 noinst_LIBRARIES = libmca.a
 libmca_a_SOURCES = \
-	common/accounts.c common/accounts.h \
-	common/attachments.c common/attachments.h \
 	common/backoff.c common/backoff.h \
 	common/buffer.c common/buffer.h \
-	common/ca-bundle.c common/ca-bundle.h \
-	common/change.c common/change.h \
 	common/collections.c common/collections.h \
-	common/contents.c common/contents.h \
-	common/credentials.c common/credentials.h \
-	common/data-url.c common/data-url.h \
+	common/config/contents.c common/config/contents.h \
+	common/config/data-url.c common/config/data-url.h \
+	common/config/ignition-disks.c common/config/ignition-disks.h \
+	common/config/ignition-entries.c common/config/ignition-entries.h \
+	common/config/ignition-part.c common/config/ignition-part.h \
+	common/config/ignition-rules.c common/config/ignition-rules.h \
+	common/config/ignition-v2.c common/config/ignition-v2.h \
+	common/config/ignition.c common/config/ignition.h \
+	common/config/kargs.c common/config/kargs.h \
+	common/config/kinds.c common/config/kinds.h \
+	common/config/machine-config.c common/config/machine-config.h \
+	common/config/manifests.c common/config/manifests.h \
+	common/config/os-spec.c common/config/os-spec.h \
 	common/digest.c common/digest.h \
-	common/document.c common/document.h \
-	common/elf-file.c common/elf-file.h \
+	common/document/document.c common/document/document.h \
+	common/document/json.c common/document/json.h \
+	common/document/places.c common/document/places.h \
+	common/document/quantity.c common/document/quantity.h \
+	common/document/schema.c common/document/schema.h \
+	common/document/tally.c common/document/tally.h \
+	common/document/template.c common/document/template.h \
+	common/document/toml.c common/document/toml.h \
+	common/document/yaml-reader.c common/document/yaml-reader.h \
+	common/document/yaml-writer.c common/document/yaml-writer.h \
 	common/error.c common/error.h \
 	common/findings.c common/findings.h \
-	common/grub-env.c common/grub-env.h \
-	common/ignition-disks.c common/ignition-disks.h \
-	common/ignition-entries.c common/ignition-entries.h \
-	common/ignition-part.c common/ignition-part.h \
-	common/ignition-rules.c common/ignition-rules.h \
-	common/ignition-v2.c common/ignition-v2.h \
-	common/ignition.c common/ignition.h \
-	common/image-ref.c common/image-ref.h \
-	common/inode.c common/inode.h \
-	common/json.c common/json.h \
-	common/kargs.c common/kargs.h \
-	common/kinds.c common/kinds.h \
-	common/ledger.c common/ledger.h \
+	common/host/accounts.c common/host/accounts.h \
+	common/host/ca-bundle.c common/host/ca-bundle.h \
+	common/host/elf-file.c common/host/elf-file.h \
+	common/host/grub-env.c common/host/grub-env.h \
+	common/host/inode.c common/host/inode.h \
+	common/host/os-release.c common/host/os-release.h \
+	common/host/overlay.c common/host/overlay.h \
+	common/host/rpm-requests.c common/host/rpm-requests.h \
+	common/host/rpm-status.c common/host/rpm-status.h \
+	common/host/tree-search.c common/host/tree-search.h \
+	common/host/tree.c common/host/tree.h \
+	common/host/unit-file.c common/host/unit-file.h \
+	common/host/unit-name.c common/host/unit-name.h \
+	common/image/attachments.c common/image/attachments.h \
+	common/image/credentials.c common/image/credentials.h \
+	common/image/image-ref.c common/image/image-ref.h \
+	common/image/oci.c common/image/oci.h \
+	common/image/progress.h \
+	common/image/proxy.c common/image/proxy.h \
+	common/image/registries.c common/image/registries.h \
+	common/image/signature.c common/image/signature.h \
+	common/image/trust-policy.c common/image/trust-policy.h \
 	common/limits.h \
-	common/machine-config.c common/machine-config.h \
-	common/manifests.c common/manifests.h \
 	common/names.c common/names.h \
-	common/oci.c common/oci.h \
-	common/os-release.c common/os-release.h \
-	common/os-spec.c common/os-spec.h \
-	common/overlay.c common/overlay.h \
 	common/paths.h \
-	common/phase.c common/phase.h \
-	common/places.c common/places.h \
-	common/progress.h \
-	common/proxy.c common/proxy.h \
-	common/quantity.c common/quantity.h \
-	common/registries.c common/registries.h \
-	common/rpm-requests.c common/rpm-requests.h \
-	common/rpm-status.c common/rpm-status.h \
-	common/schema.c common/schema.h \
 	common/secrets.c common/secrets.h \
-	common/signature.c common/signature.h \
 	common/spelling.c common/spelling.h \
-	common/steps.c common/steps.h \
-	common/tally.c common/tally.h \
-	common/template.c common/template.h \
 	common/text.c common/text.h \
-	common/toml.c common/toml.h \
-	common/totals.c common/totals.h \
-	common/tree-search.c common/tree-search.h \
-	common/tree.c common/tree.h \
-	common/trust-policy.c common/trust-policy.h \
-	common/unit-file.c common/unit-file.h \
-	common/unit-name.c common/unit-name.h \
-	common/wait.c common/wait.h \
-	common/yaml-reader.c common/yaml-reader.h \
-	common/yaml-writer.c common/yaml-writer.h \
-	daemon/alarm.c daemon/alarm.h \
-	daemon/announce.c daemon/announce.h \
+	common/update/change.c common/update/change.h \
+	common/update/ledger.c common/update/ledger.h \
+	common/update/phase.c common/update/phase.h \
+	common/update/steps.c common/update/steps.h \
+	common/update/totals.c common/update/totals.h \
+	common/update/wait.c common/update/wait.h \
 	daemon/child.c daemon/child.h \
 	daemon/cli/against.c daemon/cli/against.h \
 	daemon/cli/aliases.c daemon/cli/aliases.h \
@@ -97,7 +95,18 @@ libmca_a_SOURCES = \
 	daemon/cli/streams.c \
 	daemon/cli/style.c daemon/cli/style.h \
 	daemon/cli/table.c daemon/cli/table.h \
-	daemon/drift.c daemon/drift.h \
+	daemon/cluster/certificate-sync.c daemon/cluster/certificate-sync.h \
+	daemon/cluster/cluster.c daemon/cluster/cluster.h \
+	daemon/cluster/config-node-json.c daemon/cluster/config-node-json.h \
+	daemon/cluster/config-node.c daemon/cluster/config-node.h \
+	daemon/cluster/events.c daemon/cluster/events.h \
+	daemon/cluster/node-health.c daemon/cluster/node-health.h \
+	daemon/cluster/node-json.c daemon/cluster/node-json.h \
+	daemon/cluster/node-watch.c daemon/cluster/node-watch.h \
+	daemon/cluster/policy-watch.c daemon/cluster/policy-watch.h \
+	daemon/cluster/reporter.c daemon/cluster/reporter.h \
+	daemon/cluster/seeder.c daemon/cluster/seeder.h \
+	daemon/cluster/target.c daemon/cluster/target.h \
 	daemon/engine/actions.c \
 	daemon/engine/chronicle.c \
 	daemon/engine/commit.c \
@@ -142,6 +151,7 @@ libmca_a_SOURCES = \
 	daemon/host/locate.c daemon/host/locate.h \
 	daemon/host/lock-list.c daemon/host/lock-list.h \
 	daemon/host/other-daemon.c daemon/host/other-daemon.h \
+	daemon/host/program.c daemon/host/program.h \
 	daemon/host/shadow.c daemon/host/shadow.h \
 	daemon/host/state-dir.c daemon/host/state-dir.h \
 	daemon/host/systemd.c daemon/host/systemd.h \
@@ -149,37 +159,18 @@ libmca_a_SOURCES = \
 	daemon/host/transaction.c daemon/host/transaction.h \
 	daemon/kube/api-forms.c \
 	daemon/kube/api.c daemon/kube/api.h \
-	daemon/kube/certificate-sync.c daemon/kube/certificate-sync.h \
-	daemon/kube/cluster.c daemon/kube/cluster.h \
-	daemon/kube/config-node-json.c daemon/kube/config-node-json.h \
-	daemon/kube/config-node.c daemon/kube/config-node.h \
 	daemon/kube/connection.c daemon/kube/connection.h \
-	daemon/kube/cordon.c daemon/kube/cordon.h \
-	daemon/kube/drain.c daemon/kube/drain.h \
-	daemon/kube/events.c daemon/kube/events.h \
-	daemon/kube/evictor.c daemon/kube/evictor.h \
 	daemon/kube/identity.c daemon/kube/identity.h \
 	daemon/kube/kubeconfig.c daemon/kube/kubeconfig.h \
 	daemon/kube/mirror.c daemon/kube/mirror.h \
-	daemon/kube/node-health.c daemon/kube/node-health.h \
-	daemon/kube/node-json.c daemon/kube/node-json.h \
-	daemon/kube/node-watch.c daemon/kube/node-watch.h \
-	daemon/kube/pin-watch.c daemon/kube/pin-watch.h \
-	daemon/kube/pod-json.c daemon/kube/pod-json.h \
-	daemon/kube/policy-watch.c daemon/kube/policy-watch.h \
 	daemon/kube/replica.c daemon/kube/replica.h \
-	daemon/kube/reporter.c daemon/kube/reporter.h \
 	daemon/kube/retry.c daemon/kube/retry.h \
-	daemon/kube/seeder.c daemon/kube/seeder.h \
-	daemon/kube/streams.c daemon/kube/streams.h \
-	daemon/kube/target.c daemon/kube/target.h \
 	daemon/kube/timestamp.h \
 	daemon/kube/transfers.c daemon/kube/transfers.h \
 	daemon/log.c daemon/log.h \
 	daemon/metrics/exporter.c daemon/metrics/exporter.h \
 	daemon/metrics/kubelet-probe.c daemon/metrics/kubelet-probe.h \
 	daemon/metrics/listener.c daemon/metrics/listener.h \
-	daemon/narrator.c daemon/narrator.h \
 	daemon/os/boot-order.c daemon/os/boot-order.h \
 	daemon/os/commit-tree.c daemon/os/commit-tree.h \
 	daemon/os/compose.c daemon/os/compose.h \
@@ -199,7 +190,6 @@ libmca_a_SOURCES = \
 	daemon/os/rpm-ostree/auth-file.c daemon/os/rpm-ostree/auth-file.h \
 	daemon/os/rpm-ostree/backend.c daemon/os/rpm-ostree/backend.h \
 	daemon/os/rpm-ostree/boot-loader.c daemon/os/rpm-ostree/boot-loader.h \
-	daemon/os/rpm-ostree/child.c daemon/os/rpm-ostree/child.h \
 	daemon/os/rpm-ostree/command.c daemon/os/rpm-ostree/command.h \
 	daemon/os/rpm-ostree/drop-in.c daemon/os/rpm-ostree/drop-in.h \
 	daemon/os/rpm-ostree/layered.c daemon/os/rpm-ostree/layered.h \
@@ -220,6 +210,7 @@ libmca_a_SOURCES = \
 	daemon/os/store.c daemon/os/store.h \
 	daemon/os/sysroot.c daemon/os/sysroot.h \
 	daemon/os/tar-stream.c daemon/os/tar-stream.h \
+	daemon/pins/pin-watch.c daemon/pins/pin-watch.h \
 	daemon/pins/pinner.c daemon/pins/pinner.h \
 	daemon/pins/podman.c daemon/pins/podman.h \
 	daemon/pins/round.c daemon/pins/round.h \
@@ -234,17 +225,26 @@ libmca_a_SOURCES = \
 	daemon/registry/resolve.c daemon/registry/resolve.h \
 	daemon/registry/secrets.c daemon/registry/secrets.h \
 	daemon/registry/tls.c daemon/registry/tls.h \
+	daemon/rollout/cordon.c daemon/rollout/cordon.h \
+	daemon/rollout/drain.c daemon/rollout/drain.h \
 	daemon/rollout/election.c daemon/rollout/election.h \
+	daemon/rollout/evictor.c daemon/rollout/evictor.h \
 	daemon/rollout/leader.c daemon/rollout/leader.h \
 	daemon/rollout/lease.c daemon/rollout/lease.h \
 	daemon/rollout/notes.c daemon/rollout/notes.h \
 	daemon/rollout/objects.c daemon/rollout/objects.h \
+	daemon/rollout/pod-json.c daemon/rollout/pod-json.h \
 	daemon/rollout/pool-status.c daemon/rollout/pool-status.h \
 	daemon/rollout/rollout.c daemon/rollout/rollout.h \
 	daemon/rollout/roster.c daemon/rollout/roster.h \
 	daemon/rollout/round.c daemon/rollout/round.h \
 	daemon/rollout/seat.c daemon/rollout/seat.h \
-	daemon/service.c daemon/service.h \
+	daemon/service/alarm.c daemon/service/alarm.h \
+	daemon/service/announce.c daemon/service/announce.h \
+	daemon/service/drift.c daemon/service/drift.h \
+	daemon/service/narrator.c daemon/service/narrator.h \
+	daemon/service/service.c daemon/service/service.h \
+	daemon/service/worker.c daemon/service/worker.h \
 	daemon/settings.c daemon/settings.h \
 	daemon/source/additions.c daemon/source/additions.h \
 	daemon/source/checkout.c daemon/source/checkout.h \
@@ -262,33 +262,32 @@ libmca_a_SOURCES = \
 	daemon/source/source.c daemon/source/source.h \
 	daemon/source/steady.c daemon/source/steady.h \
 	daemon/source/stream-offer.c daemon/source/stream-offer.h \
+	daemon/source/streams.c daemon/source/streams.h \
 	daemon/source/watch.c daemon/source/watch.h \
-	daemon/worker.c daemon/worker.h \
-	policy/agent-start.c policy/agent-start.h \
-	policy/bootable.c policy/bootable.h \
-	policy/certificates.c policy/certificates.h \
-	policy/config-diff.c policy/config-diff.h \
-	policy/default-rules.c policy/default-rules.h \
-	policy/disruption.c policy/disruption.h \
-	policy/eviction.c policy/eviction.h \
-	policy/extension-trees.c policy/extension-trees.h \
-	policy/handover.c policy/handover.h \
-	policy/health.c policy/health.h \
-	policy/image-trust.c policy/image-trust.h \
-	policy/installed.c policy/installed.h \
-	policy/irreconcilable.c policy/irreconcilable.h \
-	policy/library-search.c policy/library-search.h \
-	policy/live-image.c policy/live-image.h \
-	policy/loader.c policy/loader.h \
-	policy/next-tree.c policy/next-tree.h \
-	policy/nic-names.c policy/nic-names.h \
-	policy/node-policy.c policy/node-policy.h \
-	policy/node-protocol.c policy/node-protocol.h \
-	policy/pinned-images.c policy/pinned-images.h \
+	policy/disruption/default-rules.c policy/disruption/default-rules.h \
+	policy/disruption/disruption.c policy/disruption/disruption.h \
+	policy/disruption/node-policy.c policy/disruption/node-policy.h \
+	policy/disruption/registries-change.c policy/disruption/registries-change.h \
+	policy/disruption/rule-reader.c policy/disruption/rule-reader.h \
+	policy/disruption/windows.c policy/disruption/windows.h \
+	policy/node/certificates.c policy/node/certificates.h \
+	policy/node/eviction.c policy/node/eviction.h \
+	policy/node/handover.c policy/node/handover.h \
+	policy/node/node-protocol.c policy/node/node-protocol.h \
+	policy/node/pinned-images.c policy/node/pinned-images.h \
+	policy/os/bootable.c policy/os/bootable.h \
+	policy/os/extension-trees.c policy/os/extension-trees.h \
+	policy/os/image-trust.c policy/os/image-trust.h \
+	policy/os/live-image.c policy/os/live-image.h \
+	policy/os/next-tree.c policy/os/next-tree.h \
+	policy/os/nic-names.c policy/os/nic-names.h \
 	policy/plan/adopt.c \
 	policy/plan/compare.c \
+	policy/plan/config-diff.c policy/plan/config-diff.h \
 	policy/plan/draft.c policy/plan/draft.h \
 	policy/plan/enablement.c policy/plan/enablement.h \
+	policy/plan/installed.c policy/plan/installed.h \
+	policy/plan/irreconcilable.c policy/plan/irreconcilable.h \
 	policy/plan/kubeconfigs.c \
 	policy/plan/live.c \
 	policy/plan/originals.c \
@@ -296,11 +295,11 @@ libmca_a_SOURCES = \
 	policy/plan/plan.c policy/plan/plan.h \
 	policy/plan/preflight.c \
 	policy/plan/snapshot.c policy/plan/snapshot.h \
+	policy/plan/stand-in.c policy/plan/stand-in.h \
 	policy/plan/storage.c \
 	policy/plan/synced.c \
 	policy/plan/units.c \
 	policy/plan/users.c \
-	policy/registries-change.c policy/registries-change.h \
 	policy/render/baked.c policy/render/baked.h \
 	policy/render/build-context.c policy/render/build-context.h \
 	policy/render/catalog.c policy/render/catalog.h \
@@ -345,11 +344,12 @@ libmca_a_SOURCES = \
 	policy/rpm/release.c policy/rpm/release.h \
 	policy/rpm/supply.c policy/rpm/supply.h \
 	policy/rpm/table.c policy/rpm/table.h \
-	policy/rule-reader.c policy/rule-reader.h \
-	policy/stand-in.c policy/stand-in.h \
-	policy/unit-programs.c policy/unit-programs.h \
-	policy/unit-search.c policy/unit-search.h \
-	policy/windows.c policy/windows.h
+	policy/startup/agent-start.c policy/startup/agent-start.h \
+	policy/startup/health.c policy/startup/health.h \
+	policy/startup/library-search.c policy/startup/library-search.h \
+	policy/startup/loader.c policy/startup/loader.h \
+	policy/startup/unit-programs.c policy/startup/unit-programs.h \
+	policy/startup/unit-search.c policy/startup/unit-search.h
 
 check_PROGRAMS = \
 	tests/unit/drain-node \

@@ -1,8 +1,8 @@
 #include "daemon/settings.h"
 
 #include "common/collections.h"
+#include "common/document/template.h"
 #include "common/paths.h"
-#include "common/template.h"
 #include "common/text.h"
 #include "daemon/host/time-zone.h"
 #include "daemon/metrics/listener.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/host/host.h"
-#include "policy/windows.h"
+#include "policy/disruption/windows.h"
 
 #define MCA_SETTINGS_DIR "/etc/mcagent"
 

@@ -4,7 +4,7 @@
 #include "daemon/engine/planning.h"
 #include "daemon/source/manifest-files.h"
 #include "daemon/source/rendering.h"
-#include "policy/stand-in.h"
+#include "policy/plan/stand-in.h"
 
 static McaRequest *
 read_saved(const McaSource *source, const char *path)

@@ -5,7 +5,7 @@
 #include "daemon/cli/once-from.h"
 #include "daemon/host/locate.h"
 #include "daemon/kube/kubeconfig.h"
-#include "policy/installed.h"
+#include "policy/plan/installed.h"
 
 #include <stdio.h>
 #include <sys/prctl.h>

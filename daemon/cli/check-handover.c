@@ -2,10 +2,10 @@
 #include "common/collections.h"
 #include "daemon/cli/cli.h"
 #include "daemon/cli/print.h"
-#include "daemon/kube/node-json.h"
+#include "daemon/cluster/node-json.h"
 #include "daemon/source/skew.h"
-#include "policy/handover.h"
-#include "policy/installed.h"
+#include "policy/node/handover.h"
+#include "policy/plan/installed.h"
 
 #include <stdio.h>
 

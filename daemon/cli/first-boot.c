@@ -7,7 +7,7 @@
 #include "daemon/cli/print.h"
 #include "daemon/host/install-files.h"
 #include "daemon/host/other-daemon.h"
-#include "policy/installed.h"
+#include "policy/plan/installed.h"
 
 #define KUBELET "/usr/bin/kubelet"
 

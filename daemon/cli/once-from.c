@@ -1,9 +1,9 @@
 #include "daemon/cli/once-from.h"
 
-#include "common/document.h"
+#include "common/document/document.h"
 #include "daemon/kube/api.h"
 #include "daemon/registry/http.h"
-#include "policy/installed.h"
+#include "policy/plan/installed.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,7 +3,7 @@
 #include "daemon/cli/meter.h"
 #include "daemon/cli/print.h"
 #include "daemon/engine/waiting.h"
-#include "daemon/service.h"
+#include "daemon/service/service.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Showing a plan or a result, to a person or as JSON; and the parts that other commands share. */
 #pragma once
 
-#include "common/steps.h"
+#include "common/update/steps.h"
 #include "daemon/cli/style.h"
 #include "daemon/engine/state.h"
 

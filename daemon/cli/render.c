@@ -1,5 +1,5 @@
 /* mcagent render. */
-#include "common/yaml-writer.h"
+#include "common/document/yaml-writer.h"
 #include "daemon/cli/cli.h"
 #include "daemon/cli/print.h"
 #include "policy/render/build-context.h"

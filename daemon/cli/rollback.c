@@ -3,8 +3,8 @@
 #include "common/collections.h"
 #include "daemon/cli/cli.h"
 #include "daemon/cli/print.h"
+#include "daemon/cluster/node-health.h"
 #include "daemon/host/state-dir.h"
-#include "daemon/kube/node-health.h"
 
 #include <signal.h>
 

@@ -3,11 +3,11 @@
 #include "common/collections.h"
 #include "daemon/cli/cli.h"
 #include "daemon/cli/meter.h"
+#include "daemon/cluster/certificate-sync.h"
 #include "daemon/host/health.h"
-#include "daemon/kube/certificate-sync.h"
 #include "daemon/pins/round.h"
-#include "daemon/service.h"
-#include "daemon/worker.h"
+#include "daemon/service/service.h"
+#include "daemon/service/worker.h"
 
 #define DEADLINE_POLL_US (2 * G_TIME_SPAN_SECOND)
 

@@ -1,6 +1,6 @@
 /* mcagent streams. It writes nothing but temporary space. The report is made as JSON, and the text from that.
  */
-#include "common/image-ref.h"
+#include "common/image/image-ref.h"
 #include "common/text.h"
 #include "daemon/cli/cli.h"
 #include "daemon/cli/print.h"

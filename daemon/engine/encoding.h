@@ -2,9 +2,9 @@
  * release has named. */
 #pragma once
 
-#include "common/change.h"
+#include "common/document/json.h"
 #include "common/findings.h"
-#include "common/json.h"
+#include "common/update/change.h"
 
 /* Names and details may come from the disk, where nothing has to be UTF-8. NULL gives null. */
 json_t *mca_encode_text(const char *text);

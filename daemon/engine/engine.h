@@ -5,8 +5,8 @@
 
 #include "daemon/engine/state.h"
 #include "daemon/host/host.h"
+#include "policy/disruption/windows.h"
 #include "policy/rollout/fleet.h"
-#include "policy/windows.h"
 
 /* What a host has before its first config. */
 #define MCA_NO_CONFIG                                                                                        \

@@ -1,9 +1,9 @@
 /* The health gate, which every update that changes something has to pass. */
 #include "common/collections.h"
+#include "daemon/cluster/node-health.h"
 #include "daemon/engine/pass.h"
 #include "daemon/host/health.h"
 #include "daemon/host/state-dir.h"
-#include "daemon/kube/node-health.h"
 
 #define CHECK_LIMIT_S 60
 /* The node is out of service meanwhile, so a pause adds at most a tenth to what has been waited already. */

@@ -2,7 +2,7 @@
 #include "common/paths.h"
 #include "daemon/engine/pass.h"
 #include "daemon/host/state-dir.h"
-#include "policy/pinned-images.h"
+#include "policy/node/pinned-images.h"
 
 /* With NULL for @wanted, the file goes. */
 static void

@@ -1,15 +1,15 @@
 #include "daemon/engine/planning.h"
 
 #include "common/collections.h"
-#include "common/image-ref.h"
+#include "common/image/image-ref.h"
 #include "daemon/engine/survival.h"
 #include "daemon/engine/tags.h"
 #include "daemon/host/boot.h"
 #include "daemon/host/force.h"
 #include "daemon/host/state-dir.h"
-#include "policy/irreconcilable.h"
-#include "policy/live-image.h"
-#include "policy/next-tree.h"
+#include "policy/os/live-image.h"
+#include "policy/os/next-tree.h"
+#include "policy/plan/irreconcilable.h"
 
 #include <malloc.h>
 

@@ -6,7 +6,7 @@
 #include "daemon/engine/waiting.h"
 #include "daemon/host/force.h"
 #include "daemon/host/state-dir.h"
-#include "policy/disruption.h"
+#include "policy/disruption/disruption.h"
 
 /* The answer to a request that comes to nothing. */
 static gboolean

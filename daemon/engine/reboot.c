@@ -2,7 +2,7 @@
 #include "daemon/engine/pass.h"
 #include "daemon/host/boot.h"
 #include "daemon/host/systemd.h"
-#include "policy/next-tree.h"
+#include "policy/os/next-tree.h"
 
 #define BOOT_LOADER_TRIES 2 /* so that one power cut does not condemn an OS */
 

@@ -5,7 +5,7 @@
 #include "daemon/engine/planning.h"
 #include "daemon/engine/tags.h"
 #include "daemon/host/state-dir.h"
-#include "policy/installed.h"
+#include "policy/plan/installed.h"
 
 #define SKIP_DRAIN "no-drain\n"
 

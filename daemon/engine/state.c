@@ -1,7 +1,7 @@
 #include "daemon/engine/state.h"
 
 #include "common/collections.h"
-#include "common/image-ref.h"
+#include "common/image/image-ref.h"
 #include "daemon/engine/encoding.h"
 #include "policy/report/side-work.h"
 

@@ -2,12 +2,12 @@
  * `status`. It holds no secret. docs/state.md has the format. */
 #pragma once
 
-#include "common/change.h"
+#include "common/document/json.h"
 #include "common/findings.h"
-#include "common/json.h"
-#include "common/phase.h"
-#include "common/totals.h"
-#include "common/wait.h"
+#include "common/update/change.h"
+#include "common/update/phase.h"
+#include "common/update/totals.h"
+#include "common/update/wait.h"
 #include "daemon/engine/update-record.h"
 #include "daemon/host/disk.h"
 

@@ -3,7 +3,7 @@
 #include "common/collections.h"
 #include "common/paths.h"
 #include "daemon/settings.h"
-#include "policy/agent-start.h"
+#include "policy/startup/agent-start.h"
 
 #include <sys/utsname.h>
 

@@ -1,7 +1,7 @@
 #include "daemon/engine/tags.h"
 
 #include "common/collections.h"
-#include "common/image-ref.h"
+#include "common/image/image-ref.h"
 #include "daemon/registry/lookup.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 /* Passes on a host that another daemon manages, or has managed since the last one. */
 #include "daemon/engine/pass.h"
 #include "daemon/host/other-daemon.h"
-#include "policy/installed.h"
+#include "policy/plan/installed.h"
 
 /* An update that has reached its commit is finished all the same: half of one is worse than two writers. */
 gboolean

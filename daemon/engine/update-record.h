@@ -1,9 +1,9 @@
 /* What is remembered of one update, from its prepare phase to its end. It holds no secret. */
 #pragma once
 
-#include "common/change.h"
+#include "common/document/json.h"
 #include "common/findings.h"
-#include "common/json.h"
+#include "common/update/change.h"
 
 typedef enum {
     MCA_CAUSE_UNKNOWN,

@@ -1,6 +1,6 @@
 /* The verify phase. */
 #include "common/collections.h"
-#include "common/kargs.h"
+#include "common/config/kargs.h"
 #include "daemon/engine/pass.h"
 #include "daemon/engine/planning.h"
 #include "daemon/host/journal.h"

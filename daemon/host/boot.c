@@ -1,9 +1,9 @@
 #include "daemon/host/boot.h"
 
 #include "common/collections.h"
-#include "common/grub-env.h"
+#include "common/host/grub-env.h"
 #include "common/limits.h"
-#include "policy/bootable.h"
+#include "policy/os/bootable.h"
 
 #include <fcntl.h>
 #include <sys/statvfs.h>

@@ -1,7 +1,7 @@
 #include "daemon/host/certificates.h"
 
-#include "common/ca-bundle.h"
 #include "common/collections.h"
+#include "common/host/ca-bundle.h"
 #include "common/text.h"
 #include "daemon/host/locate.h"
 #include "daemon/host/other-daemon.h"
@@ -10,7 +10,7 @@
 #include "daemon/host/transaction.h"
 #include "daemon/kube/api.h"
 #include "daemon/kube/kubeconfig.h"
-#include "policy/certificates.h"
+#include "policy/node/certificates.h"
 
 #define BOOTSTRAP_KUBECONFIG "/etc/kubernetes/kubeconfig"
 /* Holds the new CAs from before the first kubeconfig is written until the kubelet runs with them. */

@@ -1,7 +1,7 @@
 /* Writing what the ControllerConfig gives. It blocks, so it runs in a process of its own. */
 #pragma once
 
-#include "common/json.h"
+#include "common/document/json.h"
 #include "daemon/host/host.h"
 
 /* Beside the ControllerConfig's own fields, an order may have the API server's new CAs under this key. */

@@ -1,7 +1,7 @@
 /* A host's files on a real file system. Nothing here follows a symlink, so nothing leads out of the root. */
 #pragma once
 
-#include "common/tree.h"
+#include "common/host/tree.h"
 #include "daemon/host/fd.h"
 #include "policy/plan/plan.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/host/host.h"
-#include "policy/health.h"
+#include "policy/startup/health.h"
 
 /* One for each of the running system's @units. A unit that is not running, but has not failed, is good. */
 void mca_health_check_units(const char *const *units, GPtrArray *checks);

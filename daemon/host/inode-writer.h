@@ -4,7 +4,7 @@
  * set through a descriptor, on what is known to be ours. */
 #pragma once
 
-#include "common/inode.h"
+#include "common/host/inode.h"
 
 /* The hidden name under which @name is prepared. It is the same each time, so a leftover can be found. */
 char *mca_temporary_name(const char *name);

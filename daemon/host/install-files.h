@@ -1,4 +1,4 @@
-/* Writing the files of an install (policy/installed.h), which no config owns. Each call is atomic and
+/* Writing the files of an install (policy/plan/installed.h), which no config owns. Each call is atomic and
  * durable. */
 #pragma once
 

@@ -1,6 +1,6 @@
 #include "daemon/host/labels.h"
 
-#include "common/os-release.h"
+#include "common/host/os-release.h"
 #include "daemon/host/inode-writer.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "daemon/host/shadow.h"
 
-#include "common/accounts.h"
 #include "common/collections.h"
+#include "common/host/accounts.h"
 #include "common/paths.h"
 #include "common/text.h"
 #include "daemon/host/inode-writer.h"

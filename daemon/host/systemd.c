@@ -3,7 +3,7 @@
 #include "common/collections.h"
 #include "common/error.h"
 #include "daemon/host/bus.h"
-#include "daemon/os/rpm-ostree/child.h"
+#include "daemon/host/program.h"
 
 #include <signal.h>
 #include <systemd/sd-daemon.h>
@@ -124,8 +124,8 @@ update_ca_trust(sd_bus *bus, gboolean has_unit, GError **error)
 
     g_message(MCA_CA_TRUST_UNIT " %s, so " MCA_CA_TRUST_PROGRAM " is run",
               has_unit ? "has failed" : "is missing");
-    g_autoptr(GBytes) output = mca_child_run((const char *const[]){MCA_CA_TRUST_PROGRAM, NULL},
-                                             (const char *const[]){NULL}, JOB_TIMEOUT_US / 1000, error);
+    g_autoptr(GBytes) output = mca_program_run((const char *const[]){MCA_CA_TRUST_PROGRAM, NULL},
+                                               (const char *const[]){NULL}, JOB_TIMEOUT_US / 1000, error);
     return output != NULL || mca_prefix_error(error, "running " MCA_CA_TRUST_PROGRAM " in its place");
 }
 

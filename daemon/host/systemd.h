@@ -1,7 +1,7 @@
 /* The running system's service manager, over its bus. Every call blocks, within a time limit. */
 #pragma once
 
-#include "common/change.h"
+#include "common/update/change.h"
 
 /* Carries out the reloads and restarts among @actions (McaAction), in order, and waits for each.
  * A service that is not there, or not running, is left alone. A restart of the caller's own service comes

@@ -2,7 +2,7 @@
  * since credentials rotate. */
 #pragma once
 
-#include "common/json.h"
+#include "common/document/json.h"
 
 #define MCA_HTTP_OK 200
 #define MCA_HTTP_UNAUTHORIZED 401

@@ -1,7 +1,7 @@
 #include "daemon/kube/identity.h"
 
+#include "common/document/json.h"
 #include "common/error.h"
-#include "common/json.h"
 #include "common/limits.h"
 #include "common/text.h"
 #include "daemon/child.h"

@@ -1,9 +1,9 @@
 #include "daemon/kube/kubeconfig.h"
 
-#include "common/document.h"
+#include "common/document/document.h"
+#include "common/document/template.h"
 #include "common/error.h"
 #include "common/limits.h"
-#include "common/template.h"
 #include "common/text.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "daemon/metrics/exporter.h"
 
 #include "common/collections.h"
-#include "common/os-release.h"
+#include "common/host/os-release.h"
 #include "daemon/metrics/kubelet-probe.h"
 #include "daemon/metrics/listener.h"
 #include "daemon/os/rpm-ostree/record.h"

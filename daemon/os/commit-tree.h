@@ -1,7 +1,7 @@
 /* An ostree commit, or one in the making, as a McaTree. */
 #pragma once
 
-#include "common/tree.h"
+#include "common/host/tree.h"
 #include "daemon/os/store.h"
 
 /* Shows the commit as an image holds it: defaults in /usr/etc, and no /etc. Keeps @store alive. */

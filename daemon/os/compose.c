@@ -5,8 +5,8 @@
 #include "daemon/os/layout.h"
 #include "daemon/os/mtree.h"
 #include "daemon/os/pull.h"
-#include "policy/bootable.h"
-#include "policy/extension-trees.h"
+#include "policy/os/bootable.h"
+#include "policy/os/extension-trees.h"
 
 #include <string.h>
 #include <sys/utsname.h>

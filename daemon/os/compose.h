@@ -2,8 +2,8 @@
 #pragma once
 
 #include "common/findings.h"
-#include "common/progress.h"
-#include "common/tree.h"
+#include "common/host/tree.h"
+#include "common/image/progress.h"
 #include "daemon/os/origin.h"
 #include "daemon/os/store.h"
 

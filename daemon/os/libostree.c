@@ -3,7 +3,7 @@
 #include "common/collections.h"
 #include "daemon/os/boot-order.h"
 #include "daemon/os/commit-tree.h"
-#include "policy/bootable.h"
+#include "policy/os/bootable.h"
 
 McaDeployments *
 mca_libostree_look(McaOs *os, GError **error)

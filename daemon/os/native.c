@@ -4,7 +4,7 @@
 #include "daemon/os/compose.h"
 #include "daemon/os/idle.h"
 #include "daemon/os/libostree.h"
-#include "policy/extension-trees.h"
+#include "policy/os/extension-trees.h"
 
 static McaBuild *
 read_build(const McaDeployments *deployments, OstreeDeployment *deployment, GError **error)

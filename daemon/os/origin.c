@@ -1,9 +1,9 @@
 #include "daemon/os/origin.h"
 
 #include "common/collections.h"
+#include "common/config/kargs.h"
 #include "common/error.h"
-#include "common/image-ref.h"
-#include "common/kargs.h"
+#include "common/image/image-ref.h"
 
 #define GROUP "mcagent"
 

@@ -1,7 +1,7 @@
 /* What we note about a deployment in its origin file. */
 #pragma once
 
-#include "common/os-spec.h"
+#include "common/config/os-spec.h"
 
 #include <ostree.h>
 

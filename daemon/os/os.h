@@ -1,10 +1,10 @@
 /* The OS back-end interface: deployments, and how one is made from images. Every call blocks. */
 #pragma once
 
+#include "common/config/os-spec.h"
 #include "common/findings.h"
-#include "common/os-spec.h"
-#include "common/progress.h"
-#include "common/tree.h"
+#include "common/host/tree.h"
+#include "common/image/progress.h"
 
 typedef struct McaOs McaOs;
 

@@ -1,9 +1,9 @@
 /* Bringing an image into the store. */
 #pragma once
 
-#include "common/oci.h"
-#include "common/progress.h"
-#include "common/tree.h"
+#include "common/host/tree.h"
+#include "common/image/oci.h"
+#include "common/image/progress.h"
 #include "daemon/os/store.h"
 
 typedef struct {

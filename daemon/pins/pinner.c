@@ -2,10 +2,10 @@
 
 #include "common/collections.h"
 #include "daemon/host/state-dir.h"
-#include "daemon/kube/pin-watch.h"
 #include "daemon/kube/retry.h"
-#include "daemon/worker.h"
-#include "policy/pinned-images.h"
+#include "daemon/pins/pin-watch.h"
+#include "daemon/service/worker.h"
+#include "policy/node/pinned-images.h"
 
 #define QUICK_TRIES 6
 #define REST_S 300

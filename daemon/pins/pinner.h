@@ -2,7 +2,7 @@
  * starts a round whenever the sets change, and again after one that has failed. */
 #pragma once
 
-#include "daemon/announce.h"
+#include "daemon/service/announce.h"
 
 typedef struct McaPinner McaPinner;
 

@@ -1,8 +1,8 @@
 #include "daemon/pins/podman.h"
 
-#include "common/proxy.h"
+#include "common/image/proxy.h"
 #include "daemon/host/locate.h"
-#include "daemon/os/rpm-ostree/child.h"
+#include "daemon/host/program.h"
 #include "daemon/registry/endpoint.h"
 #include "daemon/registry/secrets.h"
 
@@ -95,7 +95,7 @@ run(const McaPodman *podman, const char *const *arguments, guint limit_ms, GErro
         return FALSE;
 
     g_autoptr(GBytes) output =
-        mca_child_run((const char *const *)argv, (const char *const *)environment, limit_ms, error);
+        mca_program_run((const char *const *)argv, (const char *const *)environment, limit_ms, error);
     return output != NULL;
 }
 

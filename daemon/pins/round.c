@@ -1,17 +1,17 @@
 #include "daemon/pins/round.h"
 
 #include "common/collections.h"
-#include "common/ledger.h"
+#include "common/document/toml.h"
 #include "common/paths.h"
 #include "common/text.h"
-#include "common/toml.h"
+#include "common/update/ledger.h"
 #include "daemon/host/other-daemon.h"
 #include "daemon/host/state-dir.h"
 #include "daemon/host/systemd.h"
 #include "daemon/host/transaction.h"
 #include "daemon/pins/podman.h"
-#include "policy/default-rules.h"
-#include "policy/pinned-images.h"
+#include "policy/disruption/default-rules.h"
+#include "policy/node/pinned-images.h"
 
 #include <stdlib.h>
 #include <sys/prctl.h>

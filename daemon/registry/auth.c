@@ -1,8 +1,8 @@
 #include "daemon/registry/auth.h"
 
 #include "common/collections.h"
+#include "common/document/json.h"
 #include "common/error.h"
-#include "common/json.h"
 #include "common/limits.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Logging in to one repository, by Basic or Bearer, with each pull secret that applies and then with none. */
 #pragma once
 
-#include "common/credentials.h"
+#include "common/image/credentials.h"
 #include "daemon/registry/http.h"
 
 typedef struct McaAuth McaAuth;

@@ -2,9 +2,9 @@
  * its digest or size fails with MCA_ERROR_IMAGE_CORRUPT, and all else with MCA_ERROR_IMAGE_PULL_FAILED. */
 #pragma once
 
-#include "common/image-ref.h"
-#include "common/oci.h"
-#include "common/tree.h"
+#include "common/host/tree.h"
+#include "common/image/image-ref.h"
+#include "common/image/oci.h"
 
 typedef struct McaRegistryClient McaRegistryClient;
 

@@ -2,8 +2,8 @@
 
 #include "common/collections.h"
 #include "common/error.h"
-#include "common/proxy.h"
-#include "common/registries.h"
+#include "common/image/proxy.h"
+#include "common/image/registries.h"
 #include "common/text.h"
 
 #define DROP_IN_DIRECTORY MCA_REGISTRIES_CONF ".d"

@@ -1,8 +1,8 @@
 /* Where an image is pulled from, and on what terms, according to the host's settings. */
 #pragma once
 
-#include "common/image-ref.h"
-#include "common/tree.h"
+#include "common/host/tree.h"
+#include "common/image/image-ref.h"
 
 typedef struct {
     McaImageRef *ref; /* as rewritten by a table's location */

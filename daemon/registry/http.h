@@ -2,7 +2,7 @@
  * Of a URL they quote only scheme, host and port, since the rest of one may be a credential. */
 #pragma once
 
-#include "common/proxy.h"
+#include "common/image/proxy.h"
 #include "daemon/registry/tls.h"
 
 /* Keeps connections open between requests. It serves one reply at a time, and must outlive it. */

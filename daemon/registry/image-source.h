@@ -1,8 +1,8 @@
 /* One place that has an image's bytes. It verifies nothing: the client does that for all of them alike. */
 #pragma once
 
-#include "common/image-ref.h"
-#include "common/oci.h"
+#include "common/image/image-ref.h"
+#include "common/image/oci.h"
 
 typedef struct McaImageSource McaImageSource;
 

@@ -2,8 +2,8 @@
  * @machine is the host's, as uname(2) gives it. */
 #pragma once
 
-#include "common/oci.h"
-#include "common/tree.h"
+#include "common/host/tree.h"
+#include "common/image/oci.h"
 
 /* Sets *@digest to that of the manifest or index that @reference names at this moment. Leaves it NULL, and
  * asks nobody, if @reference has a digest of its own. */

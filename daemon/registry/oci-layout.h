@@ -1,7 +1,7 @@
 /* An OCI image layout, as a source. */
 #pragma once
 
-#include "common/tree.h"
+#include "common/host/tree.h"
 #include "daemon/registry/image-source.h"
 
 /* The directory of @ref is looked for in @host, which must outlive the source. If nothing is there, it is

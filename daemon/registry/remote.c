@@ -1,8 +1,8 @@
 #include "daemon/registry/remote.h"
 
 #include "common/backoff.h"
+#include "common/document/json.h"
 #include "common/error.h"
-#include "common/json.h"
 #include "daemon/registry/auth.h"
 #include "daemon/registry/secrets.h"
 

@@ -1,10 +1,10 @@
 #include "daemon/registry/resolve.h"
 
-#include "common/attachments.h"
 #include "common/collections.h"
 #include "common/error.h"
-#include "common/signature.h"
-#include "policy/image-trust.h"
+#include "common/image/attachments.h"
+#include "common/image/signature.h"
+#include "policy/os/image-trust.h"
 
 #define KIND_DOCUMENT "document"
 #define KIND_SIGNATURES "signatures"

@@ -1,8 +1,8 @@
 /* The pull secrets that a host has. */
 #pragma once
 
-#include "common/credentials.h"
-#include "common/tree.h"
+#include "common/host/tree.h"
+#include "common/image/credentials.h"
 
 /* A file that cannot be read is noted as a fault. */
 McaCredentials *mca_registry_read_credentials(McaTree *host);

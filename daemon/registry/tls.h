@@ -1,7 +1,7 @@
 /* Whom to trust in talking to one registry, and the certificate to show it. */
 #pragma once
 
-#include "common/tree.h"
+#include "common/host/tree.h"
 
 typedef struct {
     GBytes *authorities; /* in PEM: the system's and the host's; NULL to leave libcurl's own */

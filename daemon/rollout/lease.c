@@ -1,7 +1,7 @@
 #include "daemon/rollout/lease.h"
 
-#include "common/change.h"
 #include "common/collections.h"
+#include "common/update/change.h"
 
 #define PREFIX "mcagent/"
 #define HOLDER_LABEL PREFIX "holder"

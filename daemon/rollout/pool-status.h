@@ -1,7 +1,7 @@
 /* The status of a MachineConfigPool, which its elected agent writes. */
 #pragma once
 
-#include "common/json.h"
+#include "common/document/json.h"
 #include "policy/rollout/fleet.h"
 
 /* What the elected agent has made of the cluster's objects, beside the fleet's goal. */

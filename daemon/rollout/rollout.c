@@ -1,7 +1,7 @@
 #include "daemon/rollout/rollout.h"
 
 #include "common/collections.h"
-#include "daemon/kube/drain.h"
+#include "daemon/rollout/drain.h"
 #include "daemon/rollout/leader.h"
 #include "daemon/rollout/notes.h"
 #include "daemon/rollout/seat.h"

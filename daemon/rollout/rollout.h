@@ -1,9 +1,9 @@
 /* What McaCluster does under rollout=self, in place of following a controller. The functions are those of
- * daemon/kube/cluster.h. */
+ * daemon/cluster/cluster.h. */
 #pragma once
 
-#include "daemon/kube/cluster.h"
-#include "daemon/kube/reporter.h"
+#include "daemon/cluster/cluster.h"
+#include "daemon/cluster/reporter.h"
 
 typedef struct McaRollout McaRollout;
 

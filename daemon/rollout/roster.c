@@ -1,7 +1,7 @@
 #include "daemon/rollout/roster.h"
 
 #include "common/collections.h"
-#include "daemon/kube/node-json.h"
+#include "daemon/cluster/node-json.h"
 #include "daemon/rollout/lease.h"
 
 struct McaRoster {

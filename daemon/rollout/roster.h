@@ -3,7 +3,7 @@
 
 #include "daemon/kube/mirror.h"
 #include "daemon/rollout/objects.h"
-#include "policy/node-protocol.h"
+#include "policy/node/node-protocol.h"
 #include "policy/rollout/fleet.h"
 
 #define MCA_BARRIER_ANNOTATION "mcagent/barrier"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/kube/mirror.h"
-#include "policy/node-protocol.h"
+#include "policy/node/node-protocol.h"
 #include "policy/rollout/turn.h"
 
 typedef struct McaSeat McaSeat;

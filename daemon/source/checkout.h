@@ -1,7 +1,7 @@
 /* Manifests in a git working tree. Only git's files are read; the program need not be there. */
 #pragma once
 
-#include "common/tree.h"
+#include "common/host/tree.h"
 
 typedef struct {
     char *resolved; /* where the path leads */

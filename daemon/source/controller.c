@@ -3,7 +3,7 @@
 #include "daemon/source/additions.h"
 #include "daemon/source/policy.h"
 #include "daemon/source/skew.h"
-#include "policy/installed.h"
+#include "policy/plan/installed.h"
 
 /* The config that the host has needs no copy in the cluster. */
 static McaConfig *

@@ -1,6 +1,6 @@
 #include "daemon/source/first-boot.h"
 
-#include "policy/installed.h"
+#include "policy/plan/installed.h"
 
 /* Without the install copy, as from an old config server, there is only the OS to see to. A host that has got
  * the whole config since must not lose it, though. */

@@ -1,7 +1,7 @@
 #include "daemon/source/image-cache.h"
 
 #include "common/digest.h"
-#include "common/image-ref.h"
+#include "common/image/image-ref.h"
 #include "common/limits.h"
 #include "common/paths.h"
 #include "daemon/host/state-dir.h"

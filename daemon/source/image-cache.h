@@ -2,7 +2,7 @@
  * format. Nothing depends on it: whatever is wrong with the file is a miss. */
 #pragma once
 
-#include "common/json.h"
+#include "common/document/json.h"
 #include "daemon/host/disk.h"
 
 typedef struct McaImageCache McaImageCache;

@@ -1,7 +1,7 @@
 /* Gives the target of a request the node disruption policy of its source. */
 #pragma once
 
-#include "common/manifests.h"
+#include "common/config/manifests.h"
 #include "daemon/engine/engine.h"
 
 /* A faulty one refuses the request. */

@@ -1,7 +1,7 @@
 /* Finding the manifest files at a path. */
 #pragma once
 
-#include "common/tree.h"
+#include "common/host/tree.h"
 
 #define MCA_BUTANE_SUFFIX ".bu"
 

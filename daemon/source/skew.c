@@ -2,8 +2,8 @@
 
 #include "daemon/host/install-files.h"
 #include "daemon/host/other-daemon.h"
-#include "policy/config-diff.h"
-#include "policy/installed.h"
+#include "policy/plan/config-diff.h"
+#include "policy/plan/installed.h"
 
 gboolean
 mca_skew_ask(McaApi *api, const char *name, gboolean *lacking, GError **error)

@@ -1,14 +1,14 @@
 #include "daemon/source/source.h"
 
 #include "daemon/host/locate.h"
-#include "daemon/kube/streams.h"
 #include "daemon/source/additions.h"
 #include "daemon/source/cluster-objects.h"
 #include "daemon/source/controller.h"
 #include "daemon/source/rendering.h"
 #include "daemon/source/scan.h"
 #include "daemon/source/steady.h"
-#include "policy/pinned-images.h"
+#include "daemon/source/streams.h"
+#include "policy/node/pinned-images.h"
 
 #include <sys/stat.h>
 

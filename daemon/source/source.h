@@ -1,9 +1,9 @@
 /* Where the desired state comes from, and how it becomes a request to the engine. */
 #pragma once
 
-#include "common/manifests.h"
+#include "common/config/manifests.h"
+#include "daemon/cluster/cluster.h"
 #include "daemon/engine/engine.h"
-#include "daemon/kube/cluster.h"
 #include "daemon/settings.h"
 #include "daemon/source/image-cache.h"
 

@@ -1,11 +1,11 @@
 #include "daemon/source/stream-offer.h"
 
 #include "common/collections.h"
-#include "common/overlay.h"
+#include "common/host/overlay.h"
 #include "daemon/os/commit-tree.h"
 #include "daemon/os/pull.h"
 #include "daemon/os/rpm-ostree/offer.h"
-#include "policy/extension-trees.h"
+#include "policy/os/extension-trees.h"
 
 #include <string.h>
 #include <sys/utsname.h>

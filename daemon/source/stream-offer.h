@@ -1,7 +1,7 @@
 /* What a stream's extensions image has, whichever back end it is made for. */
 #pragma once
 
-#include "common/tree.h"
+#include "common/host/tree.h"
 
 /* Both are sorted names, as a config gives them. */
 typedef struct {

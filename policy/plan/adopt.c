@@ -1,12 +1,12 @@
 /* A host whose current config was applied by machine-config-daemon or by Ignition: its ledger, and what the
  * install has left. */
 #include "common/collections.h"
+#include "common/host/unit-name.h"
 #include "common/paths.h"
 #include "common/text.h"
-#include "common/unit-name.h"
-#include "policy/installed.h"
 #include "policy/plan/draft.h"
 #include "policy/plan/enablement.h"
+#include "policy/plan/installed.h"
 
 #include <sys/stat.h>
 

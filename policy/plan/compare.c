@@ -1,7 +1,7 @@
 /* From the drafted tree to steps, and from steps to the changes that a user reads. */
 #include "common/collections.h"
+#include "common/host/overlay.h"
 #include "common/names.h"
-#include "common/overlay.h"
 #include "common/paths.h"
 #include "policy/plan/draft.h"
 

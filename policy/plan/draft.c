@@ -1,11 +1,11 @@
 #include "policy/plan/draft.h"
 
 #include "common/collections.h"
+#include "common/host/overlay.h"
 #include "common/limits.h"
-#include "common/overlay.h"
 #include "common/paths.h"
 #include "common/text.h"
-#include "policy/certificates.h"
+#include "policy/node/certificates.h"
 
 #define MAX_DETAIL_BYTES 1000
 

@@ -5,7 +5,7 @@
  * depends on the config alone, never on the configs before it. */
 #pragma once
 
-#include "common/ledger.h"
+#include "common/update/ledger.h"
 #include "policy/plan/plan.h"
 
 /* The config entry on whose behalf a path is claimed. The config owns the strings. */

@@ -1,12 +1,12 @@
 #include "policy/plan/enablement.h"
 
 #include "common/collections.h"
+#include "common/host/unit-file.h"
+#include "common/host/unit-name.h"
 #include "common/limits.h"
 #include "common/names.h"
 #include "common/paths.h"
-#include "common/unit-file.h"
-#include "common/unit-name.h"
-#include "policy/unit-search.h"
+#include "policy/startup/unit-search.h"
 
 static const struct {
     const char *key;

@@ -1,7 +1,7 @@
 /* /etc/kubernetes/kubelet.conf is the kubelet's configuration on OpenShift, and its credentials under
  * kubeadm. A node that lost those could not even report it. */
 #include "common/collections.h"
-#include "common/document.h"
+#include "common/document/document.h"
 #include "policy/plan/draft.h"
 
 #include <string.h>

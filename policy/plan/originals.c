@@ -1,10 +1,10 @@
 /* What was on the host before a config claimed it: putting it back, and keeping it safe. */
 #include "common/collections.h"
+#include "common/host/overlay.h"
 #include "common/limits.h"
-#include "common/overlay.h"
 #include "common/paths.h"
-#include "policy/installed.h"
 #include "policy/plan/draft.h"
+#include "policy/plan/installed.h"
 
 static McaInode *
 find_original(McaDraft *draft, const char *path, const McaRecord *record)

@@ -1,7 +1,7 @@
 /* The OS's part of a plan: image, kernel, extensions and kernel arguments. */
 #include "common/collections.h"
-#include "common/image-ref.h"
-#include "common/kargs.h"
+#include "common/config/kargs.h"
+#include "common/image/image-ref.h"
 #include "policy/plan/draft.h"
 
 static void

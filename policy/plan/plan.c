@@ -1,12 +1,12 @@
 #include "policy/plan/plan.h"
 
 #include "common/collections.h"
-#include "common/overlay.h"
+#include "common/host/overlay.h"
 #include "common/paths.h"
 #include "common/text.h"
-#include "policy/disruption.h"
-#include "policy/installed.h"
+#include "policy/disruption/disruption.h"
 #include "policy/plan/draft.h"
+#include "policy/plan/installed.h"
 #include "policy/plan/snapshot.h"
 
 McaTarget *

@@ -4,10 +4,10 @@
  * disagree. */
 #pragma once
 
-#include "common/machine-config.h"
-#include "common/steps.h"
-#include "common/tree.h"
-#include "policy/node-policy.h"
+#include "common/config/machine-config.h"
+#include "common/host/tree.h"
+#include "common/update/steps.h"
+#include "policy/disruption/node-policy.h"
 
 /* What a host should become. */
 typedef struct {

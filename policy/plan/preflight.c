@@ -2,8 +2,8 @@
 #include "common/collections.h"
 #include "common/limits.h"
 #include "common/paths.h"
-#include "policy/irreconcilable.h"
 #include "policy/plan/draft.h"
+#include "policy/plan/irreconcilable.h"
 
 #define BLOCK_BYTES (4 * MCA_KIB)
 #define SPARE_BYTES MCA_MIB /* left over on each file system, for directories that grow and for the state */

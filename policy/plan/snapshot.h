@@ -2,7 +2,7 @@
  * parents again for each file. */
 #pragma once
 
-#include "common/tree.h"
+#include "common/host/tree.h"
 
 /* @base must outlive the snapshot. */
 McaTree *mca_snapshot_new(McaTree *base);

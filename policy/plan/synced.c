@@ -1,5 +1,5 @@
 /* The paths that follow the ControllerConfig. A config's copy of them is as old as the config. */
-#include "policy/certificates.h"
+#include "policy/node/certificates.h"
 #include "policy/plan/draft.h"
 
 #define CONTROLLER_ANNOTATION MCA_API_GROUP "/generated-by-controller-version"

@@ -1,6 +1,6 @@
 /* Accounts: looking them up, and the claims of their keys and passwords. */
-#include "common/accounts.h"
 #include "common/collections.h"
+#include "common/host/accounts.h"
 #include "common/limits.h"
 #include "common/paths.h"
 #include "policy/plan/draft.h"

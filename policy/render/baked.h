@@ -2,7 +2,7 @@
  * nothing that may be a secret. The agent applies the whole config on the host all the same. */
 #pragma once
 
-#include "common/machine-config.h"
+#include "common/config/machine-config.h"
 
 typedef struct {
     GBytes *tar;          /* NULL if there is nothing in it */

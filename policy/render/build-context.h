@@ -1,8 +1,8 @@
 /* The files from which buildah makes the image of a layered pool. */
 #pragma once
 
-#include "common/machine-config.h"
-#include "common/manifests.h"
+#include "common/config/machine-config.h"
+#include "common/config/manifests.h"
 
 #define MCA_CONTAINERFILE "Containerfile"
 /* Its first line, by which an earlier context is known. */

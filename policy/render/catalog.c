@@ -1,6 +1,6 @@
 #include "policy/render/catalog.h"
 
-#include "common/image-ref.h"
+#include "common/image/image-ref.h"
 
 #define STREAMS "status.availableStreams"
 

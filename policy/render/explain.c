@@ -1,7 +1,7 @@
 #include "policy/render/explain.h"
 
 #include "common/collections.h"
-#include "common/kargs.h"
+#include "common/config/kargs.h"
 #include "common/secrets.h"
 #include "policy/render/merge.h"
 

@@ -2,7 +2,7 @@
  * They make up one more MachineConfig, which is merged after the pool's own. */
 #pragma once
 
-#include "common/machine-config.h"
+#include "common/config/machine-config.h"
 #include "policy/render/pool.h"
 
 #define MCA_KUBELET_CONFIG "/etc/kubernetes/kubelet.conf"

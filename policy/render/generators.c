@@ -1,6 +1,6 @@
 #include "policy/render/generators.h"
 
-#include "common/ignition.h"
+#include "common/config/ignition.h"
 #include "policy/render/images/images.h"
 #include "policy/render/kubelet.h"
 #include "policy/render/merge.h"

@@ -1,7 +1,7 @@
 /* How the renderer learns of an image's labels, in the few cases that turn on them. */
 #pragma once
 
-#include "common/json.h"
+#include "common/document/json.h"
 
 /* Where a function takes one, NULL means that images are not to be judged. */
 typedef struct {

@@ -1,6 +1,6 @@
 #include "policy/render/kubelet-config.h"
 
-#include "common/quantity.h"
+#include "common/document/quantity.h"
 #include "policy/render/kubelet-fields.h"
 #include "policy/render/tls-profile.h"
 

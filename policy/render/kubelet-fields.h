@@ -1,7 +1,7 @@
 /* The fields of a KubeletConfiguration, v1beta1, as of Kubernetes 1.34. */
 #pragma once
 
-#include "common/schema.h"
+#include "common/document/schema.h"
 
 #define MCA_KUBELET_SETTINGS "spec.kubeletConfig"
 

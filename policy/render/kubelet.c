@@ -1,7 +1,7 @@
 #include "policy/render/kubelet.h"
 
-#include "common/document.h"
-#include "common/yaml-writer.h"
+#include "common/document/document.h"
+#include "common/document/yaml-writer.h"
 #include "policy/render/gates.h"
 #include "policy/render/kubelet-config.h"
 #include "policy/render/tls-profile.h"

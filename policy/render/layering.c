@@ -1,8 +1,8 @@
 #include "policy/render/layering.h"
 
 #include "common/collections.h"
-#include "common/image-ref.h"
-#include "common/machine-config.h"
+#include "common/config/machine-config.h"
+#include "common/image/image-ref.h"
 
 #define PRE_BUILT_ANNOTATION MCA_API_GROUP "/pre-built-image"
 #define PUBLISHED "status.currentImagePullSpec"

@@ -2,7 +2,7 @@
  * there. */
 #pragma once
 
-#include "common/manifests.h"
+#include "common/config/manifests.h"
 #include "policy/render/inspector.h"
 
 /* The MachineOSConfig of @pool, or NULL. Refuses a second. */

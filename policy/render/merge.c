@@ -1,8 +1,8 @@
 #include "policy/render/merge.h"
 
 #include "common/collections.h"
-#include "common/ignition.h"
-#include "common/manifests.h"
+#include "common/config/ignition.h"
+#include "common/config/manifests.h"
 
 #define GENERATED_ANNOTATION MCA_API_GROUP "/generated-by-controller-version"
 

@@ -1,7 +1,7 @@
 /* Several MachineConfigs as one. */
 #pragma once
 
-#include "common/machine-config.h"
+#include "common/config/machine-config.h"
 
 /* Returns the spec of @configs (McaConfig), of which later ones win. Its images are those that a user's
  * config names, or "". Values keep their places. */

@@ -1,7 +1,7 @@
 #include "policy/render/pool.h"
 
 #include "common/collections.h"
-#include "common/machine-config.h"
+#include "common/config/machine-config.h"
 #include "common/spelling.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Pools: what they say, which MachineConfigs they take, and which nodes. */
 #pragma once
 
-#include "common/manifests.h"
+#include "common/config/manifests.h"
 #include "policy/render/selector.h"
 
 /* A pool needs no MachineConfigPool: without one it goes by its name. */

@@ -1,8 +1,8 @@
 #include "policy/render/provision.h"
 
 #include "common/collections.h"
-#include "common/contents.h"
-#include "common/ignition.h"
+#include "common/config/contents.h"
+#include "common/config/ignition.h"
 #include "common/paths.h"
 
 #define LOWER_MODE_BITS 0777

@@ -1,9 +1,9 @@
 #include "policy/render/release.h"
 
 #include "common/collections.h"
-#include "common/document.h"
-#include "common/image-ref.h"
-#include "common/machine-config.h"
+#include "common/config/machine-config.h"
+#include "common/document/document.h"
+#include "common/image/image-ref.h"
 
 #include <string.h>
 

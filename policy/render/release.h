@@ -2,7 +2,7 @@
  * Images are JSON strings of the manifests, so that a message can point at them. */
 #pragma once
 
-#include "common/manifests.h"
+#include "common/config/manifests.h"
 
 #define MCA_RELEASE_REFERENCES "/release-manifests/image-references"
 #define MCA_MAX_RELEASE_IMAGES 200 /* two for each of the streams that an OSImageStream can list */

@@ -1,8 +1,8 @@
 #include "policy/render/runc.h"
 
 #include "common/collections.h"
+#include "common/document/toml.h"
 #include "common/text.h"
-#include "common/toml.h"
 #include "policy/render/runtime.h"
 
 static gboolean

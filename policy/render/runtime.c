@@ -1,6 +1,6 @@
 #include "policy/render/runtime.h"
 
-#include "common/quantity.h"
+#include "common/document/quantity.h"
 
 #define SETTINGS "spec.containerRuntimeConfig"
 #define MIN_PIDS 20

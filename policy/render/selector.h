@@ -1,7 +1,7 @@
 /* Label selectors. Unlike elsewhere in Kubernetes, one that is missing or empty selects nothing. */
 #pragma once
 
-#include "common/schema.h"
+#include "common/document/schema.h"
 
 /* The selector at @path of @object, checked; refuses each fault. @object may be NULL. */
 json_t *mca_selector_read(const json_t *object, const char *path, const McaReading *reading);

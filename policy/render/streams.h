@@ -1,7 +1,7 @@
 /* Which OS image stream a pool follows, and whether a config pins its OS to something else. */
 #pragma once
 
-#include "common/machine-config.h"
+#include "common/config/machine-config.h"
 #include "policy/render/catalog.h"
 
 /* Any member may be NULL. The images are JSON strings that keep their places. */

@@ -1,7 +1,7 @@
 /* OpenShift's TLS security profiles, in the kubelet's terms. */
 #pragma once
 
-#include "common/schema.h"
+#include "common/document/schema.h"
 
 /* Sets tlsMinVersion and tlsCipherSuites in @settings from spec.tlsSecurityProfile of @object. With no such
  * profile, or no object, they are those of Intermediate. */

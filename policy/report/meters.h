@@ -1,7 +1,7 @@
 /* The metrics: what is counted, and the page in Prometheus's text format. See docs/monitoring.md. */
 #pragma once
 
-#include "common/totals.h"
+#include "common/update/totals.h"
 #include "policy/report/standing.h"
 
 /* It starts as zeros. Times are Unix times, in seconds. */

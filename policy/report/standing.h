@@ -1,9 +1,9 @@
 /* Where a host stands, as far as the rules of reporting care. It borrows all that it points to. */
 #pragma once
 
-#include "common/change.h"
 #include "common/findings.h"
-#include "common/phase.h"
+#include "common/update/change.h"
+#include "common/update/phase.h"
 
 typedef struct {
     McaPhase phase;

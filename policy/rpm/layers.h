@@ -2,8 +2,8 @@
  * admin's. */
 #pragma once
 
-#include "common/os-spec.h"
-#include "common/rpm-requests.h"
+#include "common/config/os-spec.h"
+#include "common/host/rpm-requests.h"
 #include "policy/rpm/supply.h"
 
 /* Sets of package names. */

@@ -1,8 +1,8 @@
 /* Whether the RPM repository of an extensions image serves the OS that its packages are to be layered on. */
 #pragma once
 
+#include "common/config/os-spec.h"
 #include "common/findings.h"
-#include "common/os-spec.h"
 #include "policy/rpm/table.h"
 
 typedef struct {

@@ -1,9 +1,9 @@
 #include "policy/rpm/table.h"
 
 #include "common/collections.h"
+#include "common/config/os-spec.h"
 #include "common/error.h"
 #include "common/names.h"
-#include "common/os-spec.h"
 #include "common/text.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 /* The table from the names of extensions and kernel types to RPM packages. See packages.conf. */
 #pragma once
 
-#include "common/tree.h"
+#include "common/host/tree.h"
 
 #define MCA_RPM_TABLE_PATH "/etc/mcagent/packages.conf"
 

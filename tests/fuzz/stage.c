@@ -1,6 +1,6 @@
 #include "tests/fuzz/stage.h"
 
-#include "common/overlay.h"
+#include "common/host/overlay.h"
 
 #include <ftw.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Places to put an input, for the parsers that read from a tree or a disk. */
 #pragma once
 
-#include "common/tree.h"
+#include "common/host/tree.h"
 
 /* Sets the file at @path in @tree, an overlay, with its parents. */
 void mca_fuzz_put(McaTree *tree, const char *path, GBytes *contents);

@@ -144,7 +144,7 @@ def test_journal_entries_carry_fields_and_ids_that_the_catalog_explains(story):
 
 def test_each_message_id_is_in_the_catalog_and_the_manual():
     ids = [set(re.findall(r"\b[0-9a-f]{32}\b", (CHECKOUT / name).read_text()))
-           for name in ("daemon/narrator.c", "units/mcagent.catalog", "docs/operating.md")]
+           for name in ("daemon/service/narrator.c", "units/mcagent.catalog", "docs/operating.md")]
     assert ids[0] and ids[0] == ids[1] == ids[2]
 
 

@@ -1,7 +1,7 @@
 /* Usage: drain-node KUBECONFIG NODE. Drains NODE from the start and at SIGUSR1, gives it back at SIGUSR2, and
  * prints a line whenever it stands elsewhere. With a third argument, it begins by giving the node back. */
-#include "daemon/kube/drain.h"
 #include "daemon/log.h"
+#include "daemon/rollout/drain.h"
 
 #include <glib-unix.h>
 #include <stdio.h>

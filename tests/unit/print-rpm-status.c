@@ -1,7 +1,7 @@
 /* Prints what the agent reads in a saved `rpm-ostree status --json`. */
 #include "common/collections.h"
-#include "common/json.h"
-#include "common/rpm-status.h"
+#include "common/document/json.h"
+#include "common/host/rpm-status.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 /* Reads a MachineConfigNode, and prints the patch of its status, if any, for COUNT pinned sets that failed at
  * GENERATION and as many storage differences. All texts are too long, and not UTF-8. */
-#include "daemon/kube/config-node-json.h"
+#include "daemon/cluster/config-node-json.h"
 
 #include <stdlib.h>
 

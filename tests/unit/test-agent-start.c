@@ -1,6 +1,6 @@
 /* The agent's units, in trees in memory. test_loader.py has the programs' side. */
-#include "common/overlay.h"
-#include "policy/agent-start.h"
+#include "common/host/overlay.h"
+#include "policy/startup/agent-start.h"
 
 #include <elf.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "common/contents.h"
+#include "common/config/contents.h"
 #include "common/error.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
-#include "common/document.h"
+#include "common/document/document.h"
+#include "common/document/yaml-writer.h"
 #include "common/limits.h"
-#include "common/yaml-writer.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 #include "common/collections.h"
-#include "common/elf-file.h"
+#include "common/host/elf-file.h"
 
 #include <elf.h>
 #include <string.h>

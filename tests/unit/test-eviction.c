@@ -1,4 +1,4 @@
-#include "policy/eviction.h"
+#include "policy/node/eviction.h"
 
 #include <string.h>
 

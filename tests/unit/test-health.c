@@ -1,5 +1,5 @@
-#include "common/grub-env.h"
-#include "policy/health.h"
+#include "common/host/grub-env.h"
+#include "policy/startup/health.h"
 
 #include <string.h>
 

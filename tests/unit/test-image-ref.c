@@ -1,5 +1,5 @@
 #include "common/error.h"
-#include "common/image-ref.h"
+#include "common/image/image-ref.h"
 
 #include <string.h>
 

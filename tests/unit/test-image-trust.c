@@ -1,8 +1,8 @@
 #include "common/error.h"
-#include "common/overlay.h"
-#include "common/signature.h"
-#include "common/trust-policy.h"
-#include "policy/image-trust.h"
+#include "common/host/overlay.h"
+#include "common/image/signature.h"
+#include "common/image/trust-policy.h"
+#include "policy/os/image-trust.h"
 
 #include <openssl/evp.h>
 #include <openssl/pem.h>

@@ -1,4 +1,4 @@
-#include "common/kargs.h"
+#include "common/config/kargs.h"
 
 static void
 assert_arguments(GStrv arguments, const char *expected)

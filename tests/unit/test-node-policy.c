@@ -1,7 +1,7 @@
 /* What changes cost under a policy, and what is wrong with a faulty one. */
 #include "common/collections.h"
-#include "common/overlay.h"
-#include "policy/disruption.h"
+#include "common/host/overlay.h"
+#include "policy/disruption/disruption.h"
 
 #define RELOAD(name) "{type: Reload, reload: {serviceName: " name ".service}}"
 #define RESTART(name) "{type: Restart, restart: {serviceName: " name ".service}}"

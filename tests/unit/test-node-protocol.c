@@ -1,4 +1,4 @@
-#include "policy/node-protocol.h"
+#include "policy/node/node-protocol.h"
 
 #include <string.h>
 

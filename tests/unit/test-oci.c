@@ -1,5 +1,5 @@
 #include "common/error.h"
-#include "common/oci.h"
+#include "common/image/oci.h"
 #include "daemon/registry/auth.h"
 
 #include <string.h>

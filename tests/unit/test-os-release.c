@@ -1,5 +1,5 @@
-#include "common/os-release.h"
-#include "policy/extension-trees.h"
+#include "common/host/os-release.h"
+#include "policy/os/extension-trees.h"
 
 #include <string.h>
 

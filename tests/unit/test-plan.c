@@ -1,8 +1,8 @@
 /* The planner on trees in memory, for what a test cannot easily make of a real disk. */
 #include "common/collections.h"
+#include "common/host/overlay.h"
 #include "common/limits.h"
-#include "common/overlay.h"
-#include "policy/next-tree.h"
+#include "policy/os/next-tree.h"
 #include "policy/plan/plan.h"
 
 #include <string.h>

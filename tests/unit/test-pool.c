@@ -1,4 +1,4 @@
-#include "common/quantity.h"
+#include "common/document/quantity.h"
 #include "policy/render/pool.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "common/error.h"
-#include "common/overlay.h"
-#include "common/trust-policy.h"
+#include "common/host/overlay.h"
+#include "common/image/trust-policy.h"
 #include "daemon/os/pull.h"
 #include "daemon/registry/lookup.h"
 

@@ -1,6 +1,6 @@
 #include "common/error.h"
-#include "common/registries.h"
-#include "policy/registries-change.h"
+#include "common/image/registries.h"
+#include "policy/disruption/registries-change.h"
 
 #include <string.h>
 

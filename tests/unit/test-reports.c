@@ -1,6 +1,6 @@
 /* What is said of each standing: conditions, Events and metrics. */
 #include "common/collections.h"
-#include "daemon/kube/config-node-json.h"
+#include "daemon/cluster/config-node-json.h"
 #include "daemon/metrics/listener.h"
 #include "policy/report/meters.h"
 #include "policy/report/story.h"

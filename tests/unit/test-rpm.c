@@ -1,8 +1,8 @@
 #include "common/collections.h"
-#include "common/os-release.h"
-#include "common/overlay.h"
-#include "common/rpm-status.h"
-#include "daemon/os/rpm-ostree/child.h"
+#include "common/host/os-release.h"
+#include "common/host/overlay.h"
+#include "common/host/rpm-status.h"
+#include "daemon/host/program.h"
 #include "policy/rpm/calls.h"
 #include "policy/rpm/failures.h"
 #include "policy/rpm/release.h"
@@ -202,8 +202,8 @@ static void
 assert_child_fails(const char *script, guint limit_ms, const char *message)
 {
     g_autoptr(GError) error = NULL;
-    g_assert_null(mca_child_run((const char *const[]){"sh", "-c", script, NULL},
-                                (const char *const[]){"WORD=a=b", NULL}, limit_ms, &error));
+    g_assert_null(mca_program_run((const char *const[]){"sh", "-c", script, NULL},
+                                  (const char *const[]){"WORD=a=b", NULL}, limit_ms, &error));
     g_assert_cmpstr(error->message, ==, message);
 }
 

@@ -1,5 +1,5 @@
+#include "common/document/toml.h"
 #include "common/error.h"
-#include "common/toml.h"
 
 #include <string.h>
 

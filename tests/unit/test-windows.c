@@ -1,6 +1,6 @@
 #include "common/error.h"
 #include "daemon/host/time-zone.h"
-#include "policy/windows.h"
+#include "policy/disruption/windows.h"
 
 #include <string.h>
 

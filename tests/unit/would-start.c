@@ -2,7 +2,7 @@
  */
 #include "common/collections.h"
 #include "daemon/host/disk.h"
-#include "policy/loader.h"
+#include "policy/startup/loader.h"
 
 #include <sys/utsname.h>
 

@@ -1,8 +1,8 @@
 #include "daemon/os/rpm-ostree/boot-loader.h"
 
+#include "daemon/host/program.h"
 #include "daemon/host/systemd.h"
-#include "daemon/os/rpm-ostree/child.h"
-#include "policy/unit-search.h"
+#include "policy/startup/unit-search.h"
 
 #define VARIABLE "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 #define ATTRIBUTE_BYTES 4 /* before the value */
@@ -29,8 +29,8 @@ update(const char *root, McaTree *host, GError **error)
     g_autofree char *unit = mca_unit_find(host, UNIT);
     if (unit != NULL)
         return mca_systemd_start(UNIT, error);
-    g_autoptr(GBytes) output = mca_child_run((const char *const[]){"bootupctl", "update", NULL},
-                                             (const char *const[]){NULL}, LIMIT_MS, error);
+    g_autoptr(GBytes) output = mca_program_run((const char *const[]){"bootupctl", "update", NULL},
+                                               (const char *const[]){NULL}, LIMIT_MS, error);
     return output != NULL || mca_prefix_error(error, "bootupctl update");
 }
 

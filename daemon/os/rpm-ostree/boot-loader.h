@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/findings.h"
-#include "common/tree.h"
+#include "common/host/tree.h"
 
 /* If @host booted securely, has bootupd install the boot loader of the booted OS. A failure is a warning.
  * @root is NULL for the running system; no other is touched. */

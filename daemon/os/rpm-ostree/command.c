@@ -1,8 +1,8 @@
 #include "daemon/os/rpm-ostree/command.h"
 
 #include "common/backoff.h"
-#include "common/json.h"
-#include "daemon/os/rpm-ostree/child.h"
+#include "common/document/json.h"
+#include "daemon/host/program.h"
 #include "policy/rpm/failures.h"
 
 #define MINUTE_MS (60 * 1000)
@@ -36,7 +36,7 @@ run(const char *root, const char *const *arguments, guint limit_ms, GError **err
                                        "SYSTEMD_OFFLINE=1", NULL};
     g_auto(GStrv) argv = make_argv(root, arguments);
     g_autoptr(GError) cause = NULL;
-    GBytes *output = mca_child_run((const char *const *)argv, environment, limit_ms, &cause);
+    GBytes *output = mca_program_run((const char *const *)argv, environment, limit_ms, &cause);
     if (output != NULL)
         return output;
 

@@ -1,7 +1,7 @@
 /* The rpm-ostree command. @root is a sysroot, or NULL for the running system. Failures have problem codes. */
 #pragma once
 
-#include "common/rpm-status.h"
+#include "common/host/rpm-status.h"
 
 /* Asked before each attempt. */
 typedef gboolean (*McaRpmGuard)(gpointer data, GError **error);

@@ -5,7 +5,7 @@
 #include "daemon/os/commit-tree.h"
 #include "daemon/os/layout.h"
 #include "daemon/os/mtree.h"
-#include "policy/bootable.h"
+#include "policy/os/bootable.h"
 
 static gboolean
 add_new_paths(McaTree *layered, McaTree *base, const char *path, GPtrArray *paths, GError **error)

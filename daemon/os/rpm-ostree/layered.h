@@ -1,7 +1,7 @@
 /* The files that layered packages have added to the /usr of an image. */
 #pragma once
 
-#include "common/tree.h"
+#include "common/host/tree.h"
 #include "daemon/os/origin.h"
 #include "daemon/os/store.h"
 

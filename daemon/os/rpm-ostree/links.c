@@ -5,7 +5,7 @@
 #include "daemon/host/disk.h"
 #include "daemon/host/inode-writer.h"
 #include "daemon/host/labels.h"
-#include "policy/nic-names.h"
+#include "policy/os/nic-names.h"
 
 #include <errno.h>
 #include <fcntl.h>

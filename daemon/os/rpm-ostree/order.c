@@ -4,7 +4,7 @@
 #include "daemon/os/compose.h"
 #include "daemon/os/rpm-ostree/record.h"
 #include "daemon/os/rpm-ostree/repodata.h"
-#include "policy/extension-trees.h"
+#include "policy/os/extension-trees.h"
 
 McaRpmOrder *
 mca_rpm_order_new(McaOs *os, const McaDeployments *deployments, const McaOsSpec *spec, McaTree *host,

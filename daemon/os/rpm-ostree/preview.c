@@ -5,7 +5,7 @@
 #include "daemon/os/compose.h"
 #include "daemon/os/rpm-ostree/layered.h"
 #include "daemon/os/rpm-ostree/order.h"
-#include "policy/bootable.h"
+#include "policy/os/bootable.h"
 #include "policy/rpm/release.h"
 
 /* What is layered now stands in for what will be. The agent itself may be one of those packages. */

@@ -1,10 +1,10 @@
 #include "daemon/os/rpm-ostree/pull-settings.h"
 
 #include "common/collections.h"
+#include "common/document/json.h"
 #include "common/error.h"
-#include "common/json.h"
+#include "common/image/trust-policy.h"
 #include "common/limits.h"
-#include "common/trust-policy.h"
 #include "daemon/registry/endpoint.h"
 #include "daemon/registry/tls.h"
 

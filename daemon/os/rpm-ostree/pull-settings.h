@@ -2,7 +2,7 @@
  * /etc/containers. */
 #pragma once
 
-#include "common/tree.h"
+#include "common/host/tree.h"
 
 #define MCA_PULL_DIRECTORY "/etc/containers"
 

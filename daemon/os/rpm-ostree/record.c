@@ -1,12 +1,12 @@
 #include "daemon/os/rpm-ostree/record.h"
 
 #include "common/collections.h"
-#include "common/image-ref.h"
-#include "common/json.h"
+#include "common/document/json.h"
+#include "common/image/image-ref.h"
 #include "common/paths.h"
 #include "daemon/host/disk.h"
 #include "daemon/os/libostree.h"
-#include "policy/bootable.h"
+#include "policy/os/bootable.h"
 #include "policy/rpm/release.h"
 
 #include <string.h>

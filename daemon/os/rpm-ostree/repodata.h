@@ -3,7 +3,7 @@
  * libsolvext brings librpm, Lua and SQLite with it, so it is loaded only here, when it is needed. */
 #pragma once
 
-#include "common/tree.h"
+#include "common/host/tree.h"
 
 #define MCA_RPM_REPOSITORY "/usr/share/rpm-ostree/extensions"
 

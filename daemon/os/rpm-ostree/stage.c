@@ -1,7 +1,7 @@
 #include "daemon/os/rpm-ostree/stage.h"
 
 #include "common/collections.h"
-#include "common/image-ref.h"
+#include "common/image/image-ref.h"
 #include "daemon/os/compose.h"
 #include "daemon/os/rpm-ostree/auth-file.h"
 #include "daemon/os/rpm-ostree/boot-loader.h"
@@ -13,7 +13,7 @@
 #include "daemon/os/rpm-ostree/repo-file.h"
 #include "daemon/os/rpm-ostree/sequence.h"
 #include "daemon/registry/lookup.h"
-#include "policy/nic-names.h"
+#include "policy/os/nic-names.h"
 #include "policy/rpm/calls.h"
 #include "policy/rpm/release.h"
 

@@ -1,7 +1,7 @@
 /* ImageDigestMirrorSet, ImageTagMirrorSet and ImageContentSourcePolicy: where else a source's images are. */
 #pragma once
 
-#include "common/manifests.h"
+#include "common/config/manifests.h"
 
 /* A map from each source that has mirrors to an object: "source" as a manifest has it, "blocked", and the
  * lists "digest-only" and "tag-only" of its mirrors in the order of trying. Sources for digests come first.

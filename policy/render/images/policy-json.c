@@ -1,7 +1,7 @@
 #include "policy/render/images/policy-json.h"
 
 #include "common/collections.h"
-#include "common/trust-policy.h"
+#include "common/image/trust-policy.h"
 #include "policy/render/images/scope.h"
 #include "policy/render/images/supplied.h"
 

@@ -1,7 +1,7 @@
 #include "policy/render/images/registries-conf.h"
 
 #include "common/collections.h"
-#include "common/toml.h"
+#include "common/document/toml.h"
 #include "policy/render/images/scope.h"
 #include "policy/render/images/supplied.h"
 

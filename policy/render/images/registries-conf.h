@@ -1,7 +1,7 @@
 /* registries.conf, and its drop-in for the registries to search. */
 #pragma once
 
-#include "common/registries.h"
+#include "common/image/registries.h"
 #include "policy/render/images/rules.h"
 
 /* Adds tables to the file that the pool's MachineConfigs supply, if any, and refuses those that would change

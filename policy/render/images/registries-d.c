@@ -1,9 +1,9 @@
 #include "policy/render/images/registries-d.h"
 
-#include "common/attachments.h"
 #include "common/collections.h"
-#include "common/document.h"
-#include "common/yaml-writer.h"
+#include "common/document/document.h"
+#include "common/document/yaml-writer.h"
+#include "common/image/attachments.h"
 #include "policy/render/images/scope.h"
 #include "policy/render/images/supplied.h"
 

@@ -1,7 +1,7 @@
 /* The file in registries.d that has signatures fetched for the images that policies apply to. */
 #pragma once
 
-#include "common/registries.h"
+#include "common/image/registries.h"
 #include "policy/render/images/rules.h"
 
 /* The setting goes by the name that is pulled, so it is also made for the mirrors that @tables give. */

@@ -1,7 +1,7 @@
 #include "policy/render/images/requirement.h"
 
-#include "common/manifests.h"
-#include "common/signature.h"
+#include "common/config/manifests.h"
+#include "common/image/signature.h"
 #include "policy/render/images/scope.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "policy/render/images/rules.h"
 
 #include "common/collections.h"
-#include "common/image-ref.h"
+#include "common/image/image-ref.h"
 #include "policy/render/gates.h"
 #include "policy/render/images/mirrors.h"
 #include "policy/render/images/requirement.h"

@@ -2,7 +2,7 @@
  * parents, one image, or *.DOMAIN. A map is a JSON object with such names for keys. */
 #pragma once
 
-#include "common/schema.h"
+#include "common/document/schema.h"
 
 typedef enum {
     MCA_SCOPE_HOST,       /* HOST[:PORT] */

@@ -1,7 +1,7 @@
 /* The containers' settings that a pool's own MachineConfigs bring. */
 #pragma once
 
-#include "common/machine-config.h"
+#include "common/config/machine-config.h"
 
 /* Whether @entry is a file with contents, directly in @directory (with its final slash), that ends in
  * @suffix. */
