@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 from beds.agent import Agent, make_tree
-from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
+from beds.kube_fixtures import cluster_fixture, host_fixture, openshift_fixture  # noqa: F401
 from beds.parts import need
 from beds.process import CHECKOUT
 from beds.registry import Registry

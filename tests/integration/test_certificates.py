@@ -13,7 +13,6 @@ from beds.certificates import Authority
 from beds.controller_config import ControllerConfig, encode
 from beds.intercept import KILL, PROCEED, interceptor_fixture  # noqa: F401
 from beds.kube import GROUP, PREFIX
-from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.kube_host import DRAINING_FILE, Host
 from beds.node_policy import definition
 from beds.plain import changes

@@ -4,7 +4,6 @@ import pytest
 
 from beds.agent import file, snapshot, write_files
 from beds.kube import NODES, PREFIX
-from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.kube_host import DRAINING_FILE, HARMLESS_FILE
 from beds.process import wait_for
 

@@ -14,7 +14,6 @@ import pytest
 
 from beds.agent import file
 from beds.kube import SERVER_NAME, WAIT_SECONDS, encode_file
-from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.kube_host import HARMLESS_FILE
 
 SECRET = "eyJvery-secret"

@@ -6,7 +6,6 @@ import pytest
 
 from beds.agent import API_VERSION, Agent, file, machine_config, snapshot, write_files, write_manifests
 from beds.images import layer, os_tree, push_image
-from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.kube_host import DRAINING_FILE
 from beds.node_policy import Operator, definition, machine_configuration
 from beds.plain import STATE, service, settle, source_of

@@ -10,7 +10,6 @@ import pytest
 from beds.agent import binary, check_sanitizers, environment
 from beds.clock import Clock
 from beds.kube import NODES
-from beds.kube_fixtures import cluster_fixture  # noqa: F401
 from beds.process import Daemon
 from beds.relay import Relay
 from beds.workloads import Workloads, controller_manager

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from beds.agent import file, machine_config, write_files
-from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.kube_host import DRAINING_FILE
 from beds.plain import KEYS, UNITS, service, source_of, visible
 

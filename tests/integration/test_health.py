@@ -10,7 +10,6 @@ import pytest
 
 from beds.agent import Agent, environment, file, machine_config, write_files
 from beds.images import push_tiny_stream
-from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.kube_host import DRAINING_FILE
 from beds.plain import apply, source_of, visible
 from beds.process import run, wait_for

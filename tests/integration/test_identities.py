@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from beds.kube import GROUP, NODES, OPERATOR_NAMESPACE, ApiError
-from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.node_policy import definition
 from beds.process import wait_for
 from beds.soak import SOAK

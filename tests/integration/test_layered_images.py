@@ -4,7 +4,6 @@ import pytest
 
 from beds.agent import Agent, file, machine_config, snapshot, write_files, write_manifests
 from beds.images import Directory, File, Symlink, layer, os_tree, push_image
-from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.os_host import OsHost
 from beds.plain import changes
 

@@ -6,7 +6,6 @@ import subprocess
 from pathlib import Path
 
 from beds.agent import binary, check_sanitizers, environment
-from beds.kube_fixtures import cluster_fixture  # noqa: F401
 from beds.process import wait_for
 from beds.soak import SOAK
 

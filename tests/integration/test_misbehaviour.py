@@ -17,7 +17,6 @@ from beds.agent import Agent, file, machine_config, snapshot, write_files, write
 from beds.clock import Clock
 from beds.images import layer, os_tree, push_image
 from beds.intercept import PROCEED, interceptor_fixture  # noqa: F401
-from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.parts import missing
 from beds.process import wait_for
 from beds.relay import Relay

@@ -11,7 +11,6 @@ import pytest
 from beds.agent import API_VERSION, ROLE_LABEL, machine_config, write_files, write_manifests
 from beds.front import Front
 from beds.images import layer, push_image
-from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.node_policy import definition
 from beds.parts import missing, need
 from beds.plain import STATE

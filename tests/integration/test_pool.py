@@ -9,7 +9,6 @@ from beds.agent import Agent, file, machine_config, write_files
 from beds.controller_config import ControllerConfig
 from beds.images import layer, os_tree, push_image
 from beds.kube import GROUP, NODES
-from beds.kube_fixtures import cluster_fixture, openshift_fixture  # noqa: F401
 from beds.kube_host import DRAINING_FILE, HARMLESS_FILE
 from beds.node_policy import definition
 from beds.parts import need

@@ -10,7 +10,6 @@ from beds.agent import file, machine_config
 from beds.front import Front
 from beds.images import layer, os_tree, push_image
 from beds.kube import Controller
-from beds.kube_fixtures import cluster_fixture  # noqa: F401
 from beds.os_host import version_of
 from beds.registry_fixtures import host_fixture, image_fixture  # noqa: F401
 

@@ -13,7 +13,6 @@ from beds.clock import Clock
 from beds.images import push_tiny_stream
 from beds.intercept import sanitized
 from beds.kube import OPERATOR_NAMESPACE, ApiError
-from beds.kube_fixtures import cluster_fixture, host_fixture, openshift_fixture  # noqa: F401
 from beds.kube_host import DRAINING_FILE, HARMLESS_FILE
 from beds.node_policy import definition
 from beds.process import wait_for

@@ -6,7 +6,6 @@ import pytest
 
 from beds.agent import file, machine_config, snapshot, write_files
 from beds.images import layer, os_tree, push_image, push_tiny_stream
-from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.os_host import OsHost, version_of
 from beds.plain import apply, changes, source_of, visible
 from beds.relay import Relay

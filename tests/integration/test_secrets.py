@@ -10,7 +10,6 @@ import subprocess
 import pytest
 
 from beds.agent import environment, file, machine_config, snapshot, write_files, write_manifests
-from beds.kube_fixtures import cluster_fixture, host_fixture, openshift_fixture  # noqa: F401
 from beds.parts import need
 from beds.plain import UNITS, apply, plan, source_of
 from beds.reports import ConfigNode, Metrics, events_of, wait_for_event

@@ -15,7 +15,6 @@ from beds.agent import (Agent, binary, environment, file, machine_config, make_t
                         write_manifests)
 from beds.images import Stream, layer, os_image_stream, push_image
 from beds.kube import GROUP, MINIMAL_CRD, ApiError
-from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.parts import need
 from beds.plain import source_of
 from beds.process import run, wait_for

@@ -9,7 +9,6 @@ import pytest
 from beds.agent import Agent, file, machine_config, write_files, write_manifests
 from beds.clock import Clock
 from beds.images import layer, os_tree, push_image
-from beds.kube_fixtures import cluster_fixture, host_fixture  # noqa: F401
 from beds.kube_host import HARMLESS_FILE
 from beds.logind import Logind
 from beds.os_host import version_of
