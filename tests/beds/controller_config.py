@@ -3,6 +3,7 @@
 import base64
 from typing import Any
 
+from beds.agent import Json
 from beds.kube import GROUP, OPERATOR_NAMESPACE, PREFIX, Cluster
 from beds.node_policy import definition
 
@@ -25,8 +26,8 @@ class ControllerConfig:
     def __enter__(self) -> "ControllerConfig":
         blank = "baseOSContainerImage", "cloudProviderConfig", "clusterDNSIP", "ipFamilies", "releaseImage"
         null = "additionalTrustBundle", "cloudProviderCAData", "dns", "infra", "network", "proxy"
-        spec = {**dict.fromkeys(blank, ""), **dict.fromkeys(null), "images": {}, "rootCAData": encode("root"),
-                "kubeAPIServerServingCAData": encode("first")}
+        spec: Json = {**dict.fromkeys(blank, ""), **dict.fromkeys(null), "images": {},
+                      "rootCAData": encode("root"), "kubeAPIServerServingCAData": encode("first")}
         self._cluster.request("POST", CONFIGS, {"apiVersion": f"{GROUP}/v1", "kind": "ControllerConfig",
                                                 "metadata": {"name": NAME}, "spec": spec})
         self._cluster.request("POST", CONFIG_MAPS, {"metadata": {"name": "kubeconfig-data"}})
