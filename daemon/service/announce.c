@@ -31,7 +31,7 @@ struct McaAnnouncer {
 };
 
 static void
-annotate(McaCluster *cluster, const McaState *state, gboolean may_reboot)
+annotate(McaCluster *cluster, const McaState *state, const McaSource *source)
 {
     g_autofree char *reason = mca_state_get_reason(state);
     gboolean imminent = state->phase == MCA_PHASE_COMMIT || state->phase == MCA_PHASE_ACTIVATE ||
@@ -44,11 +44,14 @@ annotate(McaCluster *cluster, const McaState *state, gboolean may_reboot)
         .desired = state->desired.config,
         .drain_for = state->drain ? state->desired.config : NULL,
         .finalize_error = state->finalize_error,
-        .rebooting = imminent && may_reboot && mca_actions_have(state->actions, MCA_ACTION_REBOOT),
+        .rebooting =
+            imminent && source->settings->reboot && mca_actions_have(state->actions, MCA_ACTION_REBOOT),
     };
 
-    /* Taking a host over writes only the agent's records, which must not make the node unavailable. */
+    /* Taking a host over writes only the agent's records, which must not make the node unavailable.
+     * But even an update that changes no more than those must ask for its slot. */
     if (state->phase == MCA_PHASE_IDLE || reason != NULL || state->changes->len > 0 ||
+        (state->phase == MCA_PHASE_WAIT && mca_source_is_self_rollout(source)) ||
         g_strcmp0(state->current.config, state->desired.config) != 0)
         mca_cluster_report(cluster, &report);
 }
@@ -256,7 +259,7 @@ mca_announcer_tell(McaAnnouncer *announcer, const McaState *before, const McaSta
     gboolean speaks =
         announcer->cluster != NULL && !mca_findings_have(state->findings, MCA_ERROR_OTHER_DAEMON);
     if (speaks) {
-        annotate(announcer->cluster, state, announcer->source->settings->reboot);
+        annotate(announcer->cluster, state, announcer->source);
     } else if (announcer->cluster != NULL) {
         mca_cluster_report(announcer->cluster, &(McaNodeReport){0});
         announcer->report.standing = NULL;
@@ -284,7 +287,7 @@ mca_announcer_follow_cluster(McaAnnouncer *announcer, const McaState *state)
      * also depends on what the cluster has said. */
     if (state != NULL && ((state->phase == MCA_PHASE_DRAIN && mca_findings_ok(state->findings)) ||
                           mca_source_is_self_rollout(announcer->source)))
-        annotate(announcer->cluster, state, announcer->source->settings->reboot);
+        annotate(announcer->cluster, state, announcer->source);
     if (announcer->report.standing != NULL)
         tell_cluster(announcer);
 }

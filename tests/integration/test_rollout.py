@@ -420,6 +420,7 @@ def test_a_layered_pool_moves_only_with_config_and_image_and_a_slot_for_both(bar
         publish(rebuilt)
         fleet.wait_for(lambda: not fleet.holders() or current_image() != image, "the slot's release")
         assert current_image() == image
+        fleet.wait_for_condition("Updating", status="False", reason="Paused")
         fleet.edit_pool({"mcagent/soak-seconds": None}, paused=False)
         fleet.wait_for(lambda: current_image() == rebuilt, "the second image")
         assert fleet.wait_until_updated(old)["target"] == {**target, "image": rebuilt}
