@@ -27,6 +27,7 @@ from beds.workloads import Workloads, controller_manager
 pytestmark = pytest.mark.slow
 
 CHECK = "/etc/mcagent/health.d/10-check"
+PATIENCE = "etc/mcagent/mcagent.conf.d/patience.conf"
 
 
 @pytest.fixture(name="bare", scope="module")
@@ -87,6 +88,10 @@ def test_twenty_agents_keep_the_budget_through_kills_restarts_and_deletions(bare
             del fleet.members[name]
         fleet.set_ready("big-down", False)
         fleet.cordon("big-cordoned")
+        # As on a real host. With the one try that it has under --root, a gate that met the API server's
+        # restart would halt the pool.
+        for member in members:
+            write_files(member.agent.root, {PATIENCE: "health-timeout-s=600\n"})
 
         for turn in range(10 if SOAK else 1):
             text = f"turn {turn}"
@@ -126,6 +131,8 @@ def test_twenty_agents_keep_the_budget_through_kills_restarts_and_deletions(bare
             status = fleet.wait_until_updated()
 
         assert status["machineCount"] == status["updatedMachineCount"] == 19
+        for member in members:
+            (member.agent.root / PATIENCE).unlink()
         tried = set_bad_config(fleet)
         fleet.wait_for_condition("Halted")
         fleet.wait_for(lambda: not fleet.holders(), "the failed nodes to release their slots")
