@@ -63,8 +63,8 @@ class Node:
         return name
 
     def _connect(self) -> tuple[http.client.HTTPSConnection, str]:
-        """An open connection, and the Node's version."""
-        connection = self.cluster.send("GET", self.path)
+        """An open connection, and a version to watch from. An idle Node's own may be too old for that."""
+        connection = self.cluster.send("GET", f"{kube.NODES}?fieldSelector=metadata.name={self.name}")
         return connection, json.load(connection.getresponse())["metadata"]["resourceVersion"]
 
     def _annotate(self, connection: http.client.HTTPSConnection, key: str, value: str) -> None:

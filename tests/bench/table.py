@@ -46,7 +46,8 @@ class Row:
     def __str__(self) -> str:
         beside, ratio, target, result = self.beside, "", "", ""
         if self.theirs:
-            beside, ratio = f"{self.beside}: {self.theirs}", f"{self.score:.2f}"
+            beside = f"{self.beside}: {self.theirs}"
+            ratio = f"{self.score:.2f}" if self.score >= 0.1 else f"{self.score:.2g}"
         if self.at_most is not None:
             target = f"≤ {self.at_most:g}" if self.theirs else f"≤ {Figure([self.at_most], self.ours.unit)}"
             result = "met" if self.score <= self.at_most else "**missed**"
