@@ -44,9 +44,9 @@
 /* Image policies, mirrors and the Image. */
 #define MCA_MAX_POLICY_SCOPES 256 /* of one policy; this and the next are as in a cluster */
 #define MCA_MAX_SCOPE_BYTES 512
-#define MCA_MAX_IMAGE_NAMES 5000             /* policies, scopes, sources, mirrors and entries together */
+#define MCA_MAX_IMAGE_NAMES 5000 /* policies, scopes, sources, mirrors and entries together */
 #define MCA_MAX_IMAGE_SETTINGS_BYTES (1 * MCA_MIB) /* a file that they build on */
-#define MCA_MAX_IMAGE_POLICY_BYTES (16 * MCA_MIB) /* all policy files; also registries.conf */
+#define MCA_MAX_IMAGE_POLICY_BYTES (16 * MCA_MIB)  /* all policy files; also registries.conf */
 
 /* One plan. */
 #define MCA_MAX_CLAIMS 30000           /* paths, with the parents and links that the entries imply */
