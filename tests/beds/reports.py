@@ -76,13 +76,18 @@ class ConfigNode:
         self.path = f"{CONFIG_NODES}/{name}"
 
     def read(self) -> Json:
-        """Empty while there is none."""
+        """Empty while there is none, which can outlast an update: the server holds back a creation for two
+        seconds if the kind is new."""
         with suppress(ApiError):
             return self._cluster.request("GET", self.path)
         return {}
 
+    def status(self) -> Json:
+        status: Json = self.read().get("status", {})
+        return status
+
     def conditions(self) -> dict[str, Json]:
-        return {each["type"]: each for each in self.read().get("status", {}).get("conditions", [])}
+        return {each["type"]: each for each in self.status().get("conditions", [])}
 
     def wait_for(self, **wanted: str) -> dict[str, Json]:
         """Until these are all the conditions that are not False, but for those of pinned images."""

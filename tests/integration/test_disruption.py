@@ -10,6 +10,7 @@ from beds.kube_host import DRAINING_FILE
 from beds.node_policy import Operator, definition, machine_configuration
 from beds.plain import STATE, service, settle, source_of
 from beds.process import wait_for
+from beds.reports import ConfigNode
 from beds.soak import SOAK
 
 APP = {"/etc/app": ["Reload app.service"]}
@@ -212,9 +213,8 @@ def test_a_node_goes_by_the_policy_that_the_operator_has_accepted(host, operator
         operator.edit({"/etc": ["None"]}, irreconcilableValidationOverrides={"storage": ["Disks"]})
         operator.accept()
         assert controller.wait_until_settled()["currentConfig"] == host.config_name("3")
-        path = f"/apis/{API_VERSION}/machineconfignodes/{host.name}"
-        told = wait_for(lambda: host.cluster.request("GET", path)["status"].get("irreconcilableChanges"),
-                        "the differences")
+        config_node = ConfigNode(host.cluster, host.name)
+        told = wait_for(lambda: config_node.status().get("irreconcilableChanges"), "the differences")
         assert told == [{"fieldPath": "spec.config.storage.disks", "diff": "/dev/vdb is added"}]
 
 

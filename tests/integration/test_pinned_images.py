@@ -17,6 +17,7 @@ from beds.plain import STATE
 from beds.process import wait_for
 from beds.registry import auth_json, encode_login
 from beds.registry_fixtures import authority_fixture, private_fixture  # noqa: F401
+from beds.reports import ConfigNode
 
 GROUP = API_VERSION.partition("/")[0]
 DROP_IN = "etc/crio/crio.conf.d/50-pinned-images"
@@ -132,9 +133,7 @@ def test_a_node_pins_the_sets_of_each_pool_that_selects_it_and_reports_on_them(h
     def label(**labels):
         cluster.request("PATCH", f"/api/v1/nodes/{host.name}", {"metadata": {"labels": labels}})
 
-    def status():
-        listed = cluster.request("GET", f"/apis/{API_VERSION}/machineconfignodes")["items"]
-        return next((each.get("status", {}) for each in listed if each["metadata"]["name"] == host.name), {})
+    status = ConfigNode(cluster, host.name).status
 
     def wait_for_generations(*expected):
         keys = "name", "desiredGeneration", "currentGeneration", "lastFailedGeneration"

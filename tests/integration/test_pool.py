@@ -14,6 +14,7 @@ from beds.node_policy import definition
 from beds.parts import need
 from beds.pool import Pool
 from beds.process import CHECKOUT, wait_for
+from beds.reports import ConfigNode
 from beds.sysroot import make_sysroot, remove
 
 ROLE = "node-role.kubernetes.io/trio"
@@ -131,8 +132,8 @@ def test_a_pool_takes_every_kind_of_update_and_no_write_is_rejected(openshift, r
     assert not (sysroots[0].etc / "mcagent/health.d").exists()
 
     def is_updated(name):
-        status = openshift.request("GET", f"{API}/machineconfignodes/{name}")["status"]
-        return status["configVersion"]["current"] == good and any(
+        status = ConfigNode(openshift, name).status()
+        return status.get("configVersion", {}).get("current") == good and any(
             (each["type"], each["status"]) == ("Updated", "True") for each in status["conditions"])
 
     wait_for(lambda: all(map(is_updated, NAMES)), "the MachineConfigNodes")
