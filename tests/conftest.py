@@ -10,7 +10,7 @@ import pytest
 from beds.agent import Agent, make_tree
 from beds.kube_fixtures import cluster_fixture, host_fixture, openshift_fixture  # noqa: F401
 from beds.parts import need
-from beds.process import CHECKOUT
+from beds.process import UPSTREAM
 from beds.registry import Registry
 from beds.sysroot import Sysroot, make_sysroot, remove
 
@@ -40,10 +40,9 @@ def usual_umask() -> None:
 @pytest.fixture(scope="session")
 def upstream() -> Path:
     """The directory of upstream's own test data, which is not part of this repository."""
-    path = Path(os.environ.get("MCAGENT_UPSTREAM", CHECKOUT.parent / "shared/upstream"))
-    if not path.is_dir():
-        pytest.skip(f"upstream's test data is not at {path}; set MCAGENT_UPSTREAM")
-    return path
+    if not UPSTREAM.is_dir():
+        pytest.skip(f"upstream's test data is not at {UPSTREAM}; set MCAGENT_UPSTREAM")
+    return UPSTREAM
 
 
 @pytest.fixture

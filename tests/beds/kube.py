@@ -21,7 +21,7 @@ from typing import Any, Callable, Mapping
 
 import yaml
 
-from beds.process import CHECKOUT, POLL_SECONDS, Daemon, run, wait_for
+from beds.process import CHECKOUT, POLL_SECONDS, UPSTREAM, Daemon, run, wait_for
 
 Json = dict[str, Any]
 
@@ -95,8 +95,7 @@ def encode_file(path: Path) -> str:
 
 
 def machine_config_crd() -> Json:
-    upstream = Path(os.environ.get("MCAGENT_UPSTREAM") or CHECKOUT.parent / "shared/upstream")
-    path = upstream / "crds/machineconfigs.yaml"
+    path = UPSTREAM / "crds/machineconfigs.yaml"
     crd: Json = yaml.safe_load(path.read_text() if path.exists() else MINIMAL_CRD)
     return crd
 

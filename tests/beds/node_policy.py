@@ -1,14 +1,12 @@
 """Node disruption policies, and the optional kinds that a cluster needs for them and for pinned images."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 import yaml
 
 from beds.agent import Json
 from beds.kube import Cluster
-from beds.process import CHECKOUT
+from beds.process import UPSTREAM
 
 POLICIES = "/apis/operator.openshift.io/v1/machineconfigurations"
 
@@ -39,8 +37,7 @@ def machine_configuration(costs: dict[str, list[str]], **spec: Any) -> Json:
 def definition(group: str, kind: str) -> Json:
     """Upstream's CRD where that is at hand, and else one that takes any object."""
     plural = kind.lower() + "s"
-    upstream = Path(os.environ.get("MCAGENT_UPSTREAM") or CHECKOUT.parent / "shared/upstream")
-    if (path := upstream / f"crds/{plural}.yaml").exists():
+    if (path := UPSTREAM / f"crds/{plural}.yaml").exists():
         crd: Json = yaml.load(path.read_text(), yaml.CSafeLoader)
         return crd
     schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}

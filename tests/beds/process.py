@@ -1,6 +1,7 @@
 """Running programs, and waiting for what they do."""
 
 import ctypes
+import os
 import signal
 import subprocess
 import time
@@ -11,6 +12,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 CHECKOUT = Path(__file__).resolve().parents[2]
+UPSTREAM = Path(os.environ.get("MCAGENT_UPSTREAM") or CHECKOUT.parent / "shared/upstream")
 POLL_SECONDS = 0.05
 STOP_SECONDS = 30
 PR_SET_PDEATHSIG = 1

@@ -80,6 +80,10 @@ def test_each_link_resolves():
             if not path.exists() or anchor and anchor not in anchors(path)] == []
 
 
+def test_no_page_names_a_path_beside_the_checkout():
+    assert [page.name for page in PAGES if re.search(r"`\.\./\w", prose(page))] == []
+
+
 def test_the_readme_leads_to_each_page():
     assert set(PAGES[1:]) - {path for path, _ in links(PAGES[0])} == set()
 
