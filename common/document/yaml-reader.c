@@ -40,6 +40,13 @@ typedef struct {
     Weight weight;
 } Reader;
 
+/* What libyaml has yet to read. */
+typedef struct {
+    const char *rest;
+    gsize size;
+    gboolean lacks_line_end;
+} Input;
+
 static void
 anchor_free(gpointer data)
 {
@@ -376,6 +383,23 @@ begin_document(Reader *reader, const yaml_event_t *event, GError **error)
     return TRUE;
 }
 
+/* Ends the last line, or a block of text there would be a byte short of the one in the clean file. */
+static int
+feed_parser(void *data, guchar *buffer, size_t room, size_t *given)
+{
+    Input *input = data;
+
+    *given = MIN(room, input->size);
+    memcpy(buffer, input->rest, *given);
+    input->rest += *given;
+    input->size -= *given;
+    if (*given < room && input->lacks_line_end) {
+        buffer[(*given)++] = '\n';
+        input->lacks_line_end = FALSE;
+    }
+    return TRUE;
+}
+
 json_t *
 mca_yaml_read(GBytes *text, const char *file, McaPlaces *places, McaTally *tally, GError **error)
 {
@@ -385,10 +409,11 @@ mca_yaml_read(GBytes *text, const char *file, McaPlaces *places, McaTally *tally
         return mca_null(
             mca_fail(error, MCA_ERROR_INVALID_MANIFEST, "%s:1: %%TAG is not understood; remove it", file));
 
+    Input input = {data, size, data[size - 1] != '\n'};
     g_auto(yaml_parser_t) parser = {0};
     if (!yaml_parser_initialize(&parser))
         g_error("out of memory");
-    yaml_parser_set_input_string(&parser, (const guchar *)data, size);
+    yaml_parser_set_input(&parser, feed_parser, &input);
 
     g_autoptr(GHashTable) anchors = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, anchor_free);
     g_autoptr(json_t) documents = json_array();

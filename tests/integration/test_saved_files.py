@@ -43,13 +43,13 @@ ENCODINGS = {
     "byte-order-mark": lambda text: text.encode("utf-8-sig"),
     "windows-redirect": lambda text: ("\ufeff" + text.replace("\n", "\r\n")).encode("utf-16-le"),
     "utf-16-be": lambda text: ("\ufeff" + text).encode("utf-16-be"),
+    "no-final-newline": lambda text: text.removesuffix("\n").encode(),
     "comment-lines": lambda text: f"# Gr\xfc\xdfe: {{{{ a }}}}\n\n{text}# end".encode(),
     "trailing-comments": lambda text: re.sub(r"(?m)^(\S.*)$", r"\1  # why", text).encode(),
     "trailing-spaces": lambda text: re.sub(r"(?m)^(\S.*)$", r"\1  ", text).encode(),
 }
 YAML_FORMS = {
     **ENCODINGS,
-    "no-final-newline": lambda text: f"{text}status: {{}}".encode(),
     "empty-documents": lambda text: f"---\n---\n# none\n---\n{text}...\n---\n".encode(),
     "json": lambda text: json.dumps(yaml.safe_load(text), indent="\t").encode(),
 }
@@ -89,7 +89,6 @@ MANIFEST_FORMS = {
 }
 SETTINGS_FORMS = {
     **ENCODINGS,
-    "no-final-newline": lambda text: text.rstrip().encode(),
     "no-heading": edit("[mcagent]\n", ""),
     "spaces": edit("=", " = "),
     "indented": edit("\n", "\n\t"),
