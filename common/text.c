@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define MAX_QUOTED_KEY_BYTES 40
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static const char *
 detect_utf16(const guchar *data, gsize size)
@@ -34,6 +35,26 @@ copy_with_line_feeds(const char *data, gsize size)
             *out++ = '\n';
     }
     return g_bytes_new_take(text, out - text);
+}
+
+/* Files that are joined with cat each bring their own mark. */
+static GBytes *
+drop_later_marks(GBytes *text)
+{
+    static const char marked[] = "\n" BYTE_ORDER_MARK;
+    gsize size;
+    const char *data = g_bytes_get_data(text, &size);
+    const char *found = size > 0 ? memmem(data, size, marked, strlen(marked)) : NULL;
+    if (found == NULL)
+        return g_bytes_ref(text);
+
+    const char *end = data + size;
+    GString *copy = g_string_sized_new(size);
+    for (; found != NULL; found = memmem(data, end - data, marked, strlen(marked))) {
+        g_string_append_len(copy, data, found + 1 - data);
+        data = found + strlen(marked);
+    }
+    return g_string_free_to_bytes(g_string_append_len(copy, data, end - data));
 }
 
 static GBytes *
@@ -71,9 +92,11 @@ mca_text_normalize(GBytes *bytes, GError **error)
                                  (guchar)*bad));
     }
 
-    gsize mark = size >= 3 && memcmp(data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    return memchr(data, '\r', size) != NULL ? copy_with_line_feeds(data + mark, size - mark)
-                                            : g_bytes_new_from_bytes(utf8, mark, size - mark);
+    gsize mark = size >= 3 && memcmp(data, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
+    g_autoptr(GBytes) text = memchr(data, '\r', size) != NULL
+                                 ? copy_with_line_feeds(data + mark, size - mark)
+                                 : g_bytes_new_from_bytes(utf8, mark, size - mark);
+    return drop_later_marks(text);
 }
 
 char *

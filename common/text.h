@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-/* Returns @bytes as UTF-8 with no byte-order mark and with LF line ends. Reads UTF-8 and UTF-16.
+/* Returns @bytes as UTF-8 with LF line ends, and no byte-order mark before any line. Reads UTF-8 and UTF-16.
  * Fails on anything else, a NUL included; the message starts with "LINE: ", for the caller to put "FILE:"
  * before. */
 char *mca_text_decode(GBytes *bytes, GError **error);

@@ -42,6 +42,7 @@ ENCODINGS = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "byte-order-mark": lambda text: text.encode("utf-8-sig"),
     "windows-redirect": lambda text: ("\ufeff" + text.replace("\n", "\r\n")).encode("utf-16-le"),
+    "joined-with-cat": lambda text: "# first\r\n".encode("utf-8-sig") + text.encode("utf-8-sig"),
     "utf-16-be": lambda text: ("\ufeff" + text).encode("utf-16-be"),
     "no-final-newline": lambda text: text.removesuffix("\n").encode(),
     "comment-lines": lambda text: f"# Gr\xfc\xdfe: {{{{ a }}}}\n\n{text}# end".encode(),
@@ -51,6 +52,7 @@ ENCODINGS = {
 YAML_FORMS = {
     **ENCODINGS,
     "empty-documents": lambda text: f"---\n---\n# none\n---\n{text}...\n---\n".encode(),
+    "joined-documents": lambda text: f"\ufeff---\n{text}\ufeff---\n".encode("utf-16-le"),
     "json": lambda text: json.dumps(yaml.safe_load(text), indent="\t").encode(),
 }
 
@@ -190,6 +192,7 @@ def problem(agent, *args):
 
 @pytest.mark.parametrize("old, new, line, cause", [
     ("mode: 416", "mode: 416\n        mode: 420", 16, '"mode" is repeated'),
+    ("spec:", "\ufeffapiVersion: v1\nspec:", 7, "put --- between two documents"),
     ("  name: 50-a", "\tname: 50-a", 4, "a tab"),
     ("kind: MachineConfig", "variant: openshift", 1, "Butane"),
     ("spec:", "<<<<<<< HEAD\nspec:", 7, "merge conflict"),
