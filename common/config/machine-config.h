@@ -6,6 +6,7 @@
 #include "common/host/inode.h"
 
 #define MCA_API_GROUP "machineconfiguration.openshift.io"
+#define MCA_ROLE_LABEL MCA_API_GROUP "/role"
 /* On a config that we rendered: the stream that its images come from. */
 #define MCA_STREAM_ANNOTATION "mcagent/stream"
 #define MCA_UNSET (-1)

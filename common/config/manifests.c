@@ -8,6 +8,7 @@
 
 #include <string.h>
 
+#define LABEL_VALUE_PATTERN "\\A([A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?)?\\z"
 #define RELEASE_TAG "machine-config-operator"
 #define OS_IMAGES_CONFIG_MAP "machine-config-osimageurl"
 
@@ -39,6 +40,20 @@ check_filled_in(json_t *object, const McaReading *reading)
     if (value != NULL)
         mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, value, object, "%s " MCA_TEMPLATE_FAULT, key);
     return value == NULL;
+}
+
+/* The same goes for "$ROLE" and "<node_role>", which no cluster would accept either. */
+static gboolean
+check_role(json_t *object, const McaReading *reading)
+{
+    json_t *role = json_object_get(mca_json_get(object, "metadata.labels"), MCA_ROLE_LABEL);
+    if (!json_is_string(role) ||
+        g_regex_match_simple(LABEL_VALUE_PATTERN, json_string_value(role), G_REGEX_RAW, 0))
+        return TRUE;
+    return mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, role, object,
+                              "the role \"%s\" is no valid label value, and may be an unfilled template; "
+                              "write a pool's name, such as worker",
+                              json_string_value(role));
 }
 
 static void
@@ -134,7 +149,7 @@ shelve(McaManifests *manifests, json_t *object, const char *kind_name, const Mca
              g_strcmp0(mca_object_get_name(object), OS_IMAGES_CONFIG_MAP) != 0)
         mca_reading_warn(reading, object, NULL,
                          "skipped; the only ConfigMap that is read is " OS_IMAGES_CONFIG_MAP);
-    else if (check_filled_in(object, reading))
+    else if (check_filled_in(object, reading) && check_role(object, reading))
         json_array_append(manifests->objects[kind], object);
 }
 
