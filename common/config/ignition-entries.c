@@ -90,30 +90,45 @@ find_path_fault(const char *path)
     return NULL;
 }
 
-/* Whether the decimal @mode was meant as octal, like 644, and what it would then be. */
-static gboolean
-read_as_octal(json_int_t mode, guint64 *meant)
+/* What to write instead, if the digits of the decimal @mode are a mode in octal; else NULL. */
+static char *
+suggest_octal(json_int_t mode)
 {
     g_autofree char *digits = g_strdup_printf("%" JSON_INTEGER_FORMAT, mode);
-    return mode > 0777 && g_ascii_string_to_unsigned(digits, 8, 0, 0777, meant, NULL);
+    char letters[] = "rwxrwxrwx";
+    guint64 meant;
+
+    if (!g_ascii_string_to_unsigned(digits, 8, 0, 0777, &meant, NULL))
+        return NULL;
+    for (int bit = 0; bit < 9; bit++)
+        if ((meant & (0400U >> bit)) == 0)
+            letters[bit] = '-';
+    return g_strdup_printf("mode %s is octal 0%o; for %s write 0%o or %u", digits, (guint)mode, letters,
+                           (guint)meant, (guint)meant);
+}
+
+/* These are usual in octal, and as 0620, 0670, 0674 and 0764 they let the group write. */
+static gboolean
+is_likely_meant_as_octal(json_int_t mode)
+{
+    return mode == 400 || mode == 440 || mode == 444 || mode == 500;
 }
 
 static int
 read_mode(const Item *item, McaInodeType type)
 {
     json_t *value = json_object_get(item->json, "mode");
-    json_int_t mode = json_integer_value(value);
-    guint64 meant;
-
     if (value == NULL)
         return MCA_UNSET;
-    if (read_as_octal(mode, &meant)) {
-        char letters[] = "rwxrwxrwx";
-        for (int bit = 0; bit < 9; bit++)
-            if ((meant & (0400U >> bit)) == 0)
-                letters[bit] = '-';
-        refuse(item, MCA_ERROR_UNSUPPORTED_FIELD, "mode", "mode %d is octal 0%o; for %s write 0%o or %u",
-               (int)mode, (guint)mode, letters, (guint)meant, (guint)meant);
+
+    json_int_t mode = json_integer_value(value);
+    gboolean doubtful = is_likely_meant_as_octal(mode) && !mca_places_is_octal(item->reading->places, value);
+    g_autofree char *hint = doubtful || mode > 0777 ? suggest_octal(mode) : NULL;
+
+    if (doubtful) {
+        mca_reading_warn(item->reading, value, item->json, "%s %s: %s", item->kind, item->name, hint);
+    } else if (hint != NULL) {
+        refuse(item, MCA_ERROR_UNSUPPORTED_FIELD, "mode", "%s", hint);
     } else if (mode < 0 || mode > 07777) {
         refuse(item, MCA_ERROR_INVALID_CONFIG, "mode",
                "mode %" JSON_INTEGER_FORMAT " is out of range; write one such as 0644 or 420", mode);

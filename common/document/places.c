@@ -19,6 +19,7 @@ typedef struct {
 struct McaPlaces {
     GPtrArray *documents;
     GHashTable *values; /* json_t to Place */
+    GHashTable *octals; /* those of the values that were written so */
     McaTally tally;
 };
 
@@ -43,6 +44,7 @@ mca_places_new(void)
     McaPlaces *places = g_new0(McaPlaces, 1);
     places->documents = g_ptr_array_new_with_free_func(document_free);
     places->values = g_hash_table_new_full(NULL, NULL, value_unref, g_free);
+    places->octals = g_hash_table_new_full(NULL, NULL, value_unref, NULL);
     return places;
 }
 
@@ -51,6 +53,7 @@ mca_places_free(McaPlaces *places)
 {
     if (places == NULL)
         return;
+    g_hash_table_unref(places->octals);
     g_hash_table_unref(places->values);
     g_ptr_array_unref(places->documents);
     g_free(places);
@@ -97,6 +100,19 @@ mca_places_note(McaPlaces *places, json_t *value, guint line)
 {
     if (places != NULL)
         set(places, value, (Place){places->documents->pdata[places->documents->len - 1], line});
+}
+
+void
+mca_places_note_octal(McaPlaces *places, json_t *number)
+{
+    if (places != NULL)
+        g_hash_table_add(places->octals, json_incref(number));
+}
+
+gboolean
+mca_places_is_octal(const McaPlaces *places, const json_t *number)
+{
+    return places != NULL && g_hash_table_contains(places->octals, number);
 }
 
 static void

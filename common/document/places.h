@@ -21,6 +21,10 @@ gboolean mca_places_have(const McaPlaces *places, const json_t *value);
 void mca_places_begin_document(McaPlaces *places, const char *file);
 void mca_places_note(McaPlaces *places, json_t *value, guint line);
 
+/* Whether @number was written as 0620 and not as 400, which the tree does not tell. */
+void mca_places_note_octal(McaPlaces *places, json_t *number);
+gboolean mca_places_is_octal(const McaPlaces *places, const json_t *number);
+
 /* Says that @value and all within it belong to @object, such as "MachineConfig 50-chrony". */
 void mca_places_name_object(McaPlaces *places, json_t *value, const char *object);
 

@@ -207,7 +207,10 @@ read_scalar(Reader *reader, const yaml_event_t *event, GError **error)
     reader->weight.bytes += event->data.scalar.length;
     gboolean typed =
         tag != NULL ? !g_str_equal(tag, YAML_STR_TAG) : event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
-    return typed ? mca_yaml_read_plain(text) : json_string(text);
+    json_t *value = typed ? mca_yaml_read_plain(text) : json_string(text);
+    if (json_is_integer(value) && text[0] == '0' && text[1] != '\0' && text[1] != 'x')
+        mca_places_note_octal(reader->places, value);
+    return value;
 }
 
 static json_t *read_value(Reader *reader, const char *key, const yaml_event_t *event, guint depth,

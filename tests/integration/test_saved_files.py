@@ -215,6 +215,21 @@ def test_an_ambiguous_manifest_is_refused_by_cause_and_line(agent, manifests, ol
     assert re.search(rf"a\.yaml:{line}: .*{cause}", problem(agent, "--from", manifests))
 
 
+@pytest.mark.parametrize("mode, hint", [
+    ("400", "octal 0620; for r-------- write 0400 or 256"),
+    ("440", "octal 0670; for r--r----- write 0440 or 288"),
+    ("444", "octal 0674; for r--r--r-- write 0444 or 292"),
+    ("500", "octal 0764; for r-x------ write 0500 or 320"),
+    *((mode, None) for mode in "420 416 384 493 256 436 511 0620 0o670".split()),
+])
+def test_a_decimal_mode_that_was_likely_meant_as_octal_warns(agent, manifests, mode, hint):
+    (manifests / "a.yaml").write_bytes(edit("416", mode)(MANIFEST.replace("[psi=1]", "[]")))
+    expected = [f"{manifests}/a.yaml:15: MachineConfig 50-a: file /etc/a: mode {mode} is {hint}"] * bool(hint)
+    # The later ones read the stored config too, which has every mode in decimal.
+    for result in agent.apply(manifests, "--no-reboot"), agent.apply(manifests), agent.plan(manifests):
+        assert [warning for warning in result.json["warnings"] if "mode" in warning.split()] == expected
+
+
 def test_a_butane_file_warns_until_it_is_translated(agent, manifests, clean):
     write_files(manifests, {"a.yaml": MANIFEST, "b.bu": "variant: openshift\nversion: 4.18.0\n"})
     assert re.search(r"b\.bu:1: .*Butane", agent.run("render", "--from", manifests).stderr)
