@@ -21,6 +21,14 @@ is_manifest_name(const char *name)
            g_str_has_suffix(lower, ".json") || g_str_has_suffix(lower, ".ign");
 }
 
+/* What editors and package managers leave behind. */
+static gboolean
+is_backup_name(const char *name)
+{
+    return g_regex_match_simple("(~|#|\\.(bak|old|orig|swp|dpkg-[a-z]+|rpm(new|orig|save)))\\z", name,
+                                G_REGEX_RAW | G_REGEX_CASELESS, 0);
+}
+
 /* Whether @name is a Butane file, and one of @names what butane made of it. */
 static gboolean
 is_translated(const char *name, GPtrArray *names)
@@ -71,9 +79,11 @@ visit(const Scan *scan, const char *path, const char *shown, guint depth, GError
     if (inode->type == MCA_INODE_DIRECTORY)
         return visit_directory(scan, resolved, shown, depth, error);
     gboolean butane = inode->type == MCA_INODE_FILE && g_str_has_suffix(shown, MCA_BUTANE_SUFFIX);
-    if (depth == 0 ? inode->type == MCA_INODE_ABSENT : !is_manifest_name(shown) && !butane)
+    gboolean dangles =
+        inode->type == MCA_INODE_ABSENT && !g_str_equal(resolved, path) && !is_backup_name(shown);
+    if (depth == 0 ? inode->type == MCA_INODE_ABSENT : !is_manifest_name(shown) && !butane && !dangles)
         return TRUE;
-    /* Passing over a manifest that is only unreachable would remove all that it wrote. */
+    /* Passing over a manifest or a directory that is only unreachable would remove all that it wrote. */
     if (inode->type != MCA_INODE_FILE)
         return mca_fail(error, MCA_ERROR_SOURCE_UNAVAILABLE,
                         "%s leads to %s, which is %s; repair or remove it", shown, resolved,

@@ -11,7 +11,7 @@ typedef gboolean (*McaScanFunc)(McaTree *tree, const char *shown, const char *re
 
 /* Calls @func, unless it is NULL, for the file at @path, or in order for each manifest in and below the
  * directory there. Hidden names are passed over, which leaves out editors' files and a mounted ConfigMap's
- * own directories. A Butane file counts, unless its translation lies beside it. A path that leads nowhere has
- * no files. Messages call @path @shown. */
+ * own directories. A Butane file counts, unless its translation lies beside it. A @path that leads nowhere
+ * has no files, but a symlink below it that does is a failure. Messages call @path @shown. */
 gboolean mca_scan(McaTree *tree, const char *path, const char *shown, McaScanFunc func, gpointer data,
                   GError **error);

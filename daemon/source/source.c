@@ -152,10 +152,18 @@ mca_source_read(const McaSource *source)
 }
 
 static gboolean
-count_file(McaTree *tree, const char *shown, const char *resolved, gpointer count, GError **error)
+stop_scan(McaTree *tree, const char *shown, const char *resolved, gpointer data, GError **error)
 {
-    (*(guint *)count)++;
-    return TRUE;
+    return FALSE;
+}
+
+gboolean
+mca_source_has_own_manifests(const McaSource *source)
+{
+    for (GStrv path = source->settings->from; *path != NULL; path++)
+        if (!mca_scan(&source->host->disk->tree, *path, *path, stop_scan, NULL, NULL))
+            return TRUE;
+    return FALSE;
 }
 
 static gboolean
@@ -172,7 +180,6 @@ mca_source_check_is_own(const McaSource *source, GError **error)
 {
     const McaSettings *settings = source->settings;
     gboolean same = source->from == NULL && source->kubeconfig == NULL;
-    guint files = 0;
 
     if (settings->kubeconfig != NULL) {
         same |= source->kubeconfig != NULL &&
@@ -180,12 +187,9 @@ mca_source_check_is_own(const McaSource *source, GError **error)
     } else {
         gboolean matches =
             source->from != NULL && g_strv_length((GStrv)source->from) == g_strv_length(settings->from);
-        for (guint i = 0; settings->from[i] != NULL; i++) {
-            mca_scan(&source->host->disk->tree, settings->from[i], settings->from[i], count_file, &files,
-                     NULL);
+        for (guint i = 0; settings->from[i] != NULL; i++)
             matches = matches && is_same_file(source->host, settings->from[i], source->from[i]);
-        }
-        same |= matches || files == 0;
+        same |= matches || !mca_source_has_own_manifests(source);
     }
     return same || mca_fail(error, MCA_ERROR_SOURCE_CONFLICT,
                             "this host follows %s, and all that the other source lacks would be removed; "

@@ -48,6 +48,9 @@ McaEngineOptions mca_source_get_options(const McaSource *source);
 /* What the cluster has given the service as this node's @target. */
 McaRequest *mca_source_read_cluster_target(const McaSource *source, const McaClusterTarget *target);
 
+/* Whether there is a manifest at the paths of the settings, or something in the way of one. */
+gboolean mca_source_has_own_manifests(const McaSource *source);
+
 /* Fails if an option names a source on a host whose own is set up, which would undo the work at its next
  * pass. */
 gboolean mca_source_check_is_own(const McaSource *source, GError **error);

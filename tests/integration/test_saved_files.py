@@ -7,7 +7,7 @@ import textwrap
 import pytest
 import yaml
 
-from beds.agent import write_files
+from beds.agent import file, machine_config, write_files, write_manifests
 
 MANIFEST = """\
 apiVersion: machineconfiguration.openshift.io/v1
@@ -111,7 +111,8 @@ def litter(directory, name):
     copies = [f".{name}", f".{name}.swp", f"#{name}#", f".git/{name}"]
     copies += [name + suffix for suffix in ("~", ".~1~", ".bak", ".orig", ".dpkg-old", ".rpmsave")]
     write_files(directory, dict.fromkeys(copies, "{"))
-    (directory / f".#{name}").symlink_to("me@host.1234")
+    for link in f".#{name}", "site~", "site.bak":
+        (directory / link).symlink_to("me@host.1234")
 
 
 def render(agent, *args):
@@ -213,6 +214,22 @@ def problem(agent, *args):
 def test_an_ambiguous_manifest_is_refused_by_cause_and_line(agent, manifests, old, new, line, cause):
     (manifests / "a.yaml").write_bytes(edit(old, new)(MANIFEST))
     assert re.search(rf"a\.yaml:{line}: .*{cause}", problem(agent, "--from", manifests))
+
+
+@pytest.mark.parametrize("name, target", [("a-site", "/srv/site"), ("z.yaml", "/srv/site/z.yaml")])
+def test_a_symlink_that_leads_nowhere_removes_nothing(agent, tree, manifests, name, target):
+    own = tree / "etc/mcagent/manifests.d"
+    write_manifests(own / "b.yaml", machine_config("b"))
+    write_manifests(tree / "srv/site/z.yaml", machine_config("z", files=[file("/etc/z", "")]))
+    (own / name).symlink_to(target)
+    agent.run("--once", "--apply")
+
+    (tree / "srv/site").rename(tree / "srv/unmounted")
+    result = agent.run("--once", "--apply", "--json", expect=1)
+    assert result.codes == ["SourceUnavailable"] and f"{name} leads to {target}" in result.stdout
+    other = write_manifests(manifests / "c.yaml", machine_config("c"))
+    assert agent.apply(other, expect=1).codes == ["SourceConflict"]
+    assert (tree / "etc/z").exists()
 
 
 @pytest.mark.parametrize("mode, hint", [
