@@ -18,7 +18,7 @@ read_from_tree(McaTree *tree, const char *shown, const char *resolved, gpointer 
 {
     Reading *reading = data;
     /* No refusal, since its translation may lie in another directory. */
-    if (g_str_has_suffix(shown, MCA_BUTANE_SUFFIX)) {
+    if (mca_scan_is_butane_name(shown)) {
         mca_findings_warn(
             reading->findings,
             "%s:1: skipped; this is a Butane file; run it through butane, and put the result beside it",

@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+#define BUTANE_SUFFIX ".bu"
+
 typedef struct {
     McaTree *tree;
     McaScanFunc func;
@@ -21,6 +23,13 @@ is_manifest_name(const char *name)
            g_str_has_suffix(lower, ".json") || g_str_has_suffix(lower, ".ign");
 }
 
+gboolean
+mca_scan_is_butane_name(const char *name)
+{
+    const char *suffix = strrchr(name, '.');
+    return suffix != NULL && g_ascii_strcasecmp(suffix, BUTANE_SUFFIX) == 0;
+}
+
 /* What editors and package managers leave behind. */
 static gboolean
 is_backup_name(const char *name)
@@ -33,10 +42,10 @@ is_backup_name(const char *name)
 static gboolean
 is_translated(const char *name, GPtrArray *names)
 {
-    if (!g_str_has_suffix(name, MCA_BUTANE_SUFFIX))
+    if (!mca_scan_is_butane_name(name))
         return FALSE;
 
-    g_autofree char *stem = g_strndup(name, strlen(name) - strlen(MCA_BUTANE_SUFFIX) + 1);
+    g_autofree char *stem = g_strndup(name, strlen(name) - strlen(BUTANE_SUFFIX) + 1);
     MCA_FOREACH (const char, other, names)
         if (g_str_has_prefix(other, stem) && is_manifest_name(other))
             return TRUE;
@@ -78,7 +87,7 @@ visit(const Scan *scan, const char *path, const char *shown, guint depth, GError
 
     if (inode->type == MCA_INODE_DIRECTORY)
         return visit_directory(scan, resolved, shown, depth, error);
-    gboolean butane = inode->type == MCA_INODE_FILE && g_str_has_suffix(shown, MCA_BUTANE_SUFFIX);
+    gboolean butane = inode->type == MCA_INODE_FILE && mca_scan_is_butane_name(shown);
     gboolean dangles =
         inode->type == MCA_INODE_ABSENT && !g_str_equal(resolved, path) && !is_backup_name(shown);
     if (depth == 0 ? inode->type == MCA_INODE_ABSENT : !is_manifest_name(shown) && !butane && !dangles)

@@ -3,7 +3,7 @@
 
 #include "common/host/tree.h"
 
-#define MCA_BUTANE_SUFFIX ".bu"
+gboolean mca_scan_is_butane_name(const char *name);
 
 /* Called with the path as the admin would write it, and the same with its symlinks resolved. */
 typedef gboolean (*McaScanFunc)(McaTree *tree, const char *shown, const char *resolved, gpointer data,

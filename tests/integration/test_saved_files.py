@@ -247,10 +247,12 @@ def test_a_decimal_mode_that_was_likely_meant_as_octal_warns(agent, manifests, m
         assert [warning for warning in result.json["warnings"] if "mode" in warning.split()] == expected
 
 
-def test_a_butane_file_warns_until_it_is_translated(agent, manifests, clean):
-    write_files(manifests, {"a.yaml": MANIFEST, "b.bu": "variant: openshift\nversion: 4.18.0\n"})
-    assert re.search(r"b\.bu:1: .*Butane", agent.run("render", "--from", manifests).stderr)
-    (manifests / "a.yaml").rename(manifests / "b.yaml")
+@pytest.mark.parametrize("name", ["b.bu", "B.BU"])
+def test_a_butane_file_warns_until_it_is_translated(agent, manifests, clean, name):
+    write_files(manifests, {"a.yaml": MANIFEST, name: "variant: openshift\nversion: 4.18.0\n"})
+    translation = (manifests / name).with_suffix(".yaml")
+    assert re.search(rf"{name}:1: .*Butane", agent.run("render", "--from", manifests).stderr)
+    (manifests / "a.yaml").rename(translation)
     assert render(agent, "--from", manifests) == clean
 
 
