@@ -11,7 +11,28 @@ typedef struct {
     McaManifests *manifests;
     McaFindings *findings;
     guint files;
+    const char *source; /* the path of the source that is being read; NULL for another option's */
 } Reading;
+
+/* An empty file is what a redirect leaves when its command fails. */
+static gboolean
+add_file(Reading *reading, GBytes *bytes, const char *path, GError **error)
+{
+    const char *shown = g_str_equal(path, "-") ? "stdin" : path;
+
+    if (g_bytes_get_size(bytes) == 0 && g_strcmp0(path, reading->source) == 0)
+        return mca_fail(error, MCA_ERROR_SOURCE_UNAVAILABLE,
+                        "%s is empty, so nothing is changed; write the manifest again, or name another place",
+                        shown);
+    if (g_bytes_get_size(bytes) == 0)
+        mca_findings_warn(
+            reading->findings,
+            "%s is empty, so whatever it asked for before is removed; write it again, or delete it", shown);
+
+    mca_manifests_add(reading->manifests, bytes, shown, reading->findings);
+    reading->files++;
+    return TRUE;
+}
 
 static gboolean
 read_from_tree(McaTree *tree, const char *shown, const char *resolved, gpointer data, GError **error)
@@ -32,10 +53,7 @@ read_from_tree(McaTree *tree, const char *shown, const char *resolved, gpointer 
     if (file->contents == NULL)
         return mca_fail(error, MCA_ERROR_SOURCE_UNAVAILABLE, "%s went away while it was read; try again",
                         shown);
-
-    mca_manifests_add(reading->manifests, file->contents, shown, reading->findings);
-    reading->files++;
-    return TRUE;
+    return add_file(reading, file->contents, shown, error);
 }
 
 char *
@@ -67,10 +85,7 @@ read_option(Reading *reading, const char *option, const char *path, GError **err
         return mca_fail(error, MCA_ERROR_SOURCE_UNAVAILABLE,
                         "%s %s: %s; name a manifest file or a directory of them", option, path,
                         g_strerror(errno));
-
-    mca_manifests_add(reading->manifests, bytes, standard_input ? "stdin" : path, reading->findings);
-    reading->files++;
-    return TRUE;
+    return add_file(reading, bytes, path, error);
 }
 
 void
@@ -97,6 +112,7 @@ static gboolean
 read_path(const McaSource *source, Reading *reading, const char *path, gboolean may_be_missing,
           GError **error)
 {
+    reading->source = path;
     if (source->from == NULL)
         return mca_scan(&source->host->disk->tree, path, path, read_from_tree, reading, error);
     return (may_be_missing && !g_file_test(path, G_FILE_TEST_EXISTS)) ||

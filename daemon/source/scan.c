@@ -38,16 +38,27 @@ is_backup_name(const char *name)
                                 G_REGEX_RAW | G_REGEX_CASELESS, 0);
 }
 
-/* Whether @name is a Butane file, and one of @names what butane made of it. */
 static gboolean
-is_translated(const char *name, GPtrArray *names)
+is_empty_file(McaTree *tree, const char *directory, const char *name)
+{
+    g_autofree char *path = g_build_filename(directory, name, NULL);
+    g_autofree char *resolved = mca_tree_resolve(tree, path, MCA_RESOLVE_TRUSTING, NULL);
+    g_autoptr(McaInode) inode =
+        resolved != NULL ? mca_tree_lookup(tree, resolved, MCA_LOOKUP_METADATA, NULL) : NULL;
+    return inode != NULL && inode->type == MCA_INODE_FILE && inode->size == 0;
+}
+
+/* Whether @name is a Butane file, and one of the @names in @directory what butane made of it. */
+static gboolean
+is_translated(McaTree *tree, const char *directory, const char *name, GPtrArray *names)
 {
     if (!mca_scan_is_butane_name(name))
         return FALSE;
 
     g_autofree char *stem = g_strndup(name, strlen(name) - strlen(BUTANE_SUFFIX) + 1);
     MCA_FOREACH (const char, other, names)
-        if (g_str_has_prefix(other, stem) && is_manifest_name(other))
+        if (g_str_has_prefix(other, stem) && is_manifest_name(other) &&
+            !is_empty_file(tree, directory, other))
             return TRUE;
     return FALSE;
 }
@@ -69,7 +80,7 @@ visit_directory(const Scan *scan, const char *path, const char *shown, guint dep
     MCA_FOREACH (const char, name, names) {
         g_autofree char *child = g_build_filename(path, name, NULL);
         g_autofree char *child_shown = g_build_filename(shown, name, NULL);
-        if (name[0] != '.' && !is_translated(name, names) &&
+        if (name[0] != '.' && !is_translated(scan->tree, path, name, names) &&
             !visit(scan, child, child_shown, depth + 1, error))
             return FALSE;
     }

@@ -232,6 +232,22 @@ def test_a_symlink_that_leads_nowhere_removes_nothing(agent, tree, manifests, na
     assert (tree / "etc/z").exists()
 
 
+def test_an_empty_manifest_in_a_directory_warns(agent, manifests, clean):
+    write_files(manifests, {"a.yaml": MANIFEST, "b.yaml": ""})
+    result = agent.run("render", "--json", "--from", manifests)
+    assert result.json == clean and f"warning: {manifests}/b.yaml is empty" in result.stderr
+
+
+@pytest.mark.parametrize("way", ["settings", "options", "stdin"])
+def test_an_empty_manifest_that_is_named_as_a_source_is_refused(agent, tree, way):
+    write_files(tree, {"srv/a.yaml": MANIFEST, "srv/b.yaml": "",
+                       SETTINGS_FILE: "from=/srv/a.yaml;/srv/b.yaml"})
+    second = "-" if way == "stdin" else tree / "srv/b.yaml"
+    options = [] if way == "settings" else ["--from", tree / "srv/a.yaml", "--from", second]
+    result = agent.run("render", *options, expect=1)
+    assert re.search(r"(/srv/b\.yaml|stdin) is empty.*\[SourceUnavailable\]", result.stderr)
+
+
 @pytest.mark.parametrize("mode, hint", [
     ("400", "octal 0620; for r-------- write 0400 or 256"),
     ("440", "octal 0670; for r--r----- write 0440 or 288"),
@@ -251,6 +267,8 @@ def test_a_decimal_mode_that_was_likely_meant_as_octal_warns(agent, manifests, m
 def test_a_butane_file_warns_until_it_is_translated(agent, manifests, clean, name):
     write_files(manifests, {"a.yaml": MANIFEST, name: "variant: openshift\nversion: 4.18.0\n"})
     translation = (manifests / name).with_suffix(".yaml")
+    assert re.search(rf"{name}:1: .*Butane", agent.run("render", "--from", manifests).stderr)
+    translation.touch()
     assert re.search(rf"{name}:1: .*Butane", agent.run("render", "--from", manifests).stderr)
     (manifests / "a.yaml").rename(translation)
     assert render(agent, "--from", manifests) == clean
