@@ -13,6 +13,7 @@ typedef struct {
     McaScanFunc func;
     gpointer data;
     GHashTable *visited; /* directories, so that a symlink to a parent ends */
+    GPtrArray *roots;    /* for mca_scan_list_roots(), or NULL */
 } Scan;
 
 static gboolean
@@ -63,6 +64,22 @@ is_translated(McaTree *tree, const char *directory, const char *name, GPtrArray 
     return FALSE;
 }
 
+/* Whether the entry @name of a directory is part of the source. It is @inode, or if @linked leads to that. */
+static gboolean
+counts(const char *name, const McaInode *inode, gboolean linked)
+{
+    return inode->type == MCA_INODE_DIRECTORY || is_manifest_name(name) ||
+           (inode->type == MCA_INODE_FILE && mca_scan_is_butane_name(name)) ||
+           (inode->type == MCA_INODE_ABSENT && linked && !is_backup_name(name));
+}
+
+static void
+note_root(const Scan *scan, const char *resolved)
+{
+    if (scan->roots != NULL)
+        g_ptr_array_add(scan->roots, g_strdup(resolved));
+}
+
 static gboolean visit(const Scan *scan, const char *path, const char *shown, guint depth, GError **error);
 
 static gboolean
@@ -80,6 +97,8 @@ visit_directory(const Scan *scan, const char *path, const char *shown, guint dep
     MCA_FOREACH (const char, name, names) {
         g_autofree char *child = g_build_filename(path, name, NULL);
         g_autofree char *child_shown = g_build_filename(shown, name, NULL);
+        if (depth > 0 && g_str_equal(name, ".git"))
+            note_root(scan, path);
         if (name[0] != '.' && !is_translated(scan->tree, path, name, names) &&
             !visit(scan, child, child_shown, depth + 1, error))
             return FALSE;
@@ -96,13 +115,14 @@ visit(const Scan *scan, const char *path, const char *shown, guint depth, GError
     if (inode == NULL)
         return FALSE;
 
+    gboolean linked = !g_str_equal(resolved, path);
+    if (depth == 0 ? inode->type == MCA_INODE_ABSENT : !counts(shown, inode, linked))
+        return TRUE;
+    if (depth > 0 && linked)
+        note_root(scan, resolved);
+
     if (inode->type == MCA_INODE_DIRECTORY)
         return visit_directory(scan, resolved, shown, depth, error);
-    gboolean butane = inode->type == MCA_INODE_FILE && mca_scan_is_butane_name(shown);
-    gboolean dangles =
-        inode->type == MCA_INODE_ABSENT && !g_str_equal(resolved, path) && !is_backup_name(shown);
-    if (depth == 0 ? inode->type == MCA_INODE_ABSENT : !is_manifest_name(shown) && !butane && !dangles)
-        return TRUE;
     /* Passing over a manifest or a directory that is only unreachable would remove all that it wrote. */
     if (inode->type != MCA_INODE_FILE)
         return mca_fail(error, MCA_ERROR_SOURCE_UNAVAILABLE,
@@ -121,4 +141,15 @@ mca_scan(McaTree *tree, const char *path, const char *shown, McaScanFunc func, g
     if (error != NULL && *error != NULL)
         (*error)->code = MCA_ERROR_SOURCE_UNAVAILABLE;
     return FALSE;
+}
+
+GPtrArray *
+mca_scan_list_roots(McaTree *tree, const char *path)
+{
+    g_autoptr(GHashTable) visited = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    const Scan scan = {tree, .visited = visited, .roots = g_ptr_array_new_with_free_func(g_free)};
+
+    g_ptr_array_add(scan.roots, g_strdup(path));
+    visit(&scan, path, path, 0, NULL);
+    return scan.roots;
 }

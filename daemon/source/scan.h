@@ -15,3 +15,7 @@ typedef gboolean (*McaScanFunc)(McaTree *tree, const char *shown, const char *re
  * has no files, but a symlink below it that does is a failure. Messages call @path @shown. */
 gboolean mca_scan(McaTree *tree, const char *path, const char *shown, McaScanFunc func, gpointer data,
                   GError **error);
+
+/* The paths at which such a scan may enter a git working tree: @path, where each symlink that it follows
+ * leads, and each directory below that has a .git. The list ends where the scan would fail. */
+GPtrArray *mca_scan_list_roots(McaTree *tree, const char *path);

@@ -3,13 +3,22 @@
 #include "common/collections.h"
 #include "daemon/source/checkout.h"
 #include "daemon/source/manifest-files.h"
+#include "daemon/source/scan.h"
 
 /* Longer than git takes from writing the index to moving the branch. */
 #define POLL_US (100 * G_TIME_SPAN_MILLISECOND)
 #define PATIENCE 10 /* quiet periods */
 #define MIN_PATIENCE_US G_TIME_SPAN_SECOND
 
-/* McaCheckout, one for each path. */
+static void
+look_at(McaTree *tree, const char *path, GPtrArray *checkouts)
+{
+    g_autoptr(GPtrArray) roots = mca_scan_list_roots(tree, path);
+    MCA_FOREACH (const char, root, roots)
+        g_ptr_array_add(checkouts, mca_checkout_new(tree, root));
+}
+
+/* McaCheckout, one for each path, and for each clone and symlink below it. */
 static GPtrArray *
 look(const McaSource *source)
 {
@@ -17,11 +26,11 @@ look(const McaSource *source)
     g_autoptr(McaDisk) here = source->from != NULL ? mca_disk_open("/", NULL, NULL) : NULL;
 
     for (GStrv path = source->settings->from; source->from == NULL && *path != NULL; path++)
-        g_ptr_array_add(checkouts, mca_checkout_new(&source->host->disk->tree, *path));
+        look_at(&source->host->disk->tree, *path, checkouts);
     for (const char *const *path = source->from; here != NULL && *path != NULL; path++) {
         g_autofree char *absolute = mca_manifest_files_make_absolute(*path);
         if (!g_str_equal(*path, "-"))
-            g_ptr_array_add(checkouts, mca_checkout_new(&here->tree, absolute));
+            look_at(&here->tree, absolute, checkouts);
     }
     return checkouts;
 }
@@ -43,7 +52,7 @@ is_steady(const GPtrArray *before, const GPtrArray *after)
     for (guint i = 0; i < before->len && i < after->len; i++)
         if (!mca_checkout_is_steady(before->pdata[i], after->pdata[i]))
             return FALSE;
-    return TRUE;
+    return before->len == after->len;
 }
 
 /* NULL if no path has one. */

@@ -54,10 +54,24 @@ def held_between_the_two_files(tmp_path, *command):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def test_nothing_is_applied_in_the_middle_of_a_pull(agent, tree, origin, tmp_path):
-    first, clone = origin.commit(pair("one")), tmp_path / "clone"
+def links_to(*targets):
+    def arrange(clone):
+        source = clone.parent.with_name("links")
+        source.mkdir()
+        for target in targets:
+            (source / Path(target).name).symlink_to(clone / target)
+        return source
+    return arrange
+
+
+@pytest.mark.parametrize("source", [
+    lambda clone: clone / "site", lambda clone: clone.parent, links_to("site"),
+    links_to("site/a.yaml", "site/b.yaml"),
+], ids=["in the clone", "above the clone", "a link to a directory", "links to files"])
+def test_nothing_is_applied_in_the_middle_of_a_pull(agent, tree, origin, tmp_path, source):
+    first, clone = origin.commit(pair("one")), tmp_path / "parent/clone"
     git(tmp_path, "clone", "--quiet", origin.path, clone)
-    with agent.service("--from", clone / "site") as service:
+    with agent.service("--from", source(clone)) as service:
         service.wait_for(lambda: revisions(agent) == [first], "the first revision")
         second = origin.commit(pair("two"))
         with held_between_the_two_files(tmp_path, "git", "-C", clone, "pull", "-q") as (pull, go_on):
@@ -120,6 +134,11 @@ def test_the_revision_is_read_without_git(agent, tmp_path, options, arrange):
     repository = Repository(tmp_path / "repository", *options)
     revision = repository.commit(pair("one"))
     assert agent.plan(arrange(repository)).json["sourceRevision"] == revision
+
+
+def test_each_clone_below_the_source_gives_its_revision(agent, manifests):
+    commits = [Repository(manifests / name).commit({"a.yaml": machine_config(name)}) for name in "ab"]
+    assert agent.plan(manifests).json["sourceRevision"].split() == commits
 
 
 def test_a_repository_of_all_etc_or_of_another_user_is_not_the_source(agent, tree, tmp_path):
