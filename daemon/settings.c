@@ -422,9 +422,34 @@ read_line(McaSettings *settings, char *line, const char *place, GHashTable *seen
         mca_findings_warn(findings, "%s: %s is repeated, and only the last counts; keep one", place, line);
 }
 
+/* Settings that are only out of reach must not give way to the defaults, which may reboot. */
+static void
+check_link(McaTree *host, const char *path, McaFindings *findings)
+{
+    g_autofree char *place = mca_tree_resolve(host, path, MCA_RESOLVE_PARENTS, NULL);
+    g_autoptr(McaInode) link = place != NULL ? mca_tree_lookup(host, place, MCA_LOOKUP_METADATA, NULL) : NULL;
+    if (link == NULL || link->type != MCA_INODE_SYMLINK)
+        return;
+
+    g_autoptr(GError) error = NULL;
+    g_autofree char *resolved = mca_tree_resolve(host, path, MCA_RESOLVE_ALL, &error);
+    if (g_error_matches(error, MCA_ERROR, MCA_ERROR_PATH_CONFLICT))
+        mca_findings_refuse(findings, MCA_ERROR_INVALID_SETTINGS, "%s: %s", path, error->message);
+    if (resolved == NULL || g_str_equal(resolved, "/dev/null"))
+        return;
+
+    g_autoptr(McaInode) target = mca_tree_lookup(host, resolved, MCA_LOOKUP_METADATA, NULL);
+    if (target != NULL && target->type == MCA_INODE_ABSENT)
+        mca_findings_refuse(findings, MCA_ERROR_INVALID_SETTINGS,
+                            "%s: this link leads to %s, which is missing; repair or remove it", path,
+                            resolved);
+}
+
 static void
 read_file(McaSettings *settings, McaTree *host, const char *path, McaFindings *findings)
 {
+    check_link(host, path, findings);
+
     g_autoptr(GError) error = NULL;
     g_autoptr(McaInode) file = mca_tree_follow(host, path, MCA_LOOKUP_CONTENTS, &error);
     if (file == NULL)
@@ -467,7 +492,9 @@ mca_settings_load(McaTree *host, McaFindings *findings)
     };
 
     read_file(settings, host, MCA_DEFAULTS_DIR "/mcagent.conf", findings);
+    check_link(host, MCA_SETTINGS_DIR, findings);
     read_file(settings, host, SETTINGS_FILE, findings);
+    check_link(host, SETTINGS_FILE ".d", findings);
 
     g_autoptr(GError) error = NULL;
     g_autoptr(GPtrArray) names = mca_tree_list_following(host, SETTINGS_FILE ".d", &error);

@@ -286,6 +286,22 @@ def test_an_ambiguous_setting_is_refused_by_cause_and_line(agent, tree, line, ca
     assert re.search(rf"mcagent\.conf:2: .*{cause}", problem(agent))
 
 
+@pytest.mark.parametrize("name", [SETTINGS_FILE, f"{SETTINGS_FILE}.d/a.conf", f"{SETTINGS_FILE}.d",
+                                  "etc/mcagent"])
+@pytest.mark.parametrize("loop", [False, True], ids=["missing", "loop"])
+def test_settings_that_link_to_nothing_are_refused_unless_masked(agent, tree, manifests, name, loop):
+    write_files(manifests, {"a.yaml": MANIFEST})
+    link = tree / name
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.symlink_to(link.name if loop else "/srv/unmounted")
+    result = agent.plan(manifests, expect=1)
+    assert result.codes == ["InvalidSettings"] and f"/{name}: " in result.stdout
+
+    link.unlink()
+    link.symlink_to("/dev/null")
+    render(agent, "--from", manifests)
+
+
 def test_a_setting_that_one_file_repeats_warns_and_the_last_counts(agent, tree, clean):
     write_files(tree, {SETTINGS_FILE: f"from=/srv/other\n{SETTINGS}", "srv/wanted/a.yaml": MANIFEST,
                        f"{SETTINGS_FILE}.d/a.conf": "reboot=yes\n"})
