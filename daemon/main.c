@@ -126,7 +126,8 @@ run(const Command *command, const McaOptions *options, char **arguments)
         return mca_cli_fail(&options->flags, error);
 
     g_autoptr(McaFindings) findings = mca_findings_new();
-    g_autoptr(McaSettings) settings = mca_settings_load(&host->disk->tree, findings);
+    g_autoptr(McaSettings) settings =
+        mca_cli_load_settings(host, (command->traits & CHANGES_HOST) != 0, findings);
     if (!mca_options_override_settings(options, settings, &error))
         return fail_usage(error);
 

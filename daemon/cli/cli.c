@@ -1,6 +1,33 @@
 #include "daemon/cli/cli.h"
 
+#include "common/collections.h"
 #include "daemon/cli/print.h"
+
+#include <unistd.h>
+
+McaSettings *
+mca_cli_load_settings(McaHost *host, gboolean changes_host, McaFindings *findings)
+{
+    if (changes_host || geteuid() == 0)
+        return mca_settings_load(&host->disk->tree, findings);
+
+    g_autoptr(McaFindings) found = mca_findings_new();
+    McaSettings *settings = mca_settings_load(&host->disk->tree, found);
+    const GError *unread = NULL;
+
+    MCA_FOREACH (const char, warning, found->warnings)
+        mca_findings_warn(findings, "%s", warning);
+    MCA_FOREACH (const GError, problem, found->problems) {
+        if (!g_error_matches(problem, MCA_ERROR, MCA_ERROR_HOST))
+            mca_findings_add_error(findings, problem);
+        else if (unread == NULL)
+            unread = problem;
+    }
+    if (unread != NULL)
+        mca_findings_warn(findings, "the defaults are used for the settings that you cannot read (%s)",
+                          unread->message);
+    return settings;
+}
 
 int
 mca_cli_refuse(const McaFlags *flags, const McaFindings *findings)

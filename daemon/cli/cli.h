@@ -54,6 +54,10 @@ int mca_step_boot(const McaInvocation *invocation);
 int mca_step_first_boot(const McaInvocation *invocation);
 int mca_step_deadline(const McaInvocation *invocation);
 
+/* Like mca_settings_load(). Unless the command @changes_host, what a user other than root cannot read gives
+ * only one warning. */
+McaSettings *mca_cli_load_settings(McaHost *host, gboolean changes_host, McaFindings *findings);
+
 /* Both show what is wrong as @flags ask, and return MCA_EXIT_FAILURE. */
 int mca_cli_refuse(const McaFlags *flags, const McaFindings *findings);
 int mca_cli_fail(const McaFlags *flags, const GError *error);

@@ -1,12 +1,19 @@
 """Dry runs of what is not in the source (--with), and on what is not the host (--against)."""
 
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
 import pytest
 
-from beds.agent import API_VERSION, Agent, file, machine_config, snapshot, write_files, write_manifests
+from beds.agent import (API_VERSION, RUN_SECONDS, Agent, binary, environment, file, machine_config, make_tree,
+                        snapshot, write_files, write_manifests)
 from beds.images import layer, os_tree, push_image
 from beds.kube_host import DRAINING_FILE, HARMLESS_FILE
 from beds.plain import RECORDS, UNITS, changes, service, source_of
 
+NOBODY = 65534
 IMAGE = f"registry.invalid/os@sha256:{'1' * 64}"
 
 
@@ -147,3 +154,29 @@ def test_against_takes_standard_input_or_no_config_at_all(laptop):
     words = "--once", "--exit-code", "--from", source, "--against"
     assert "nothing to change" in laptop.run(*words, "-", stdin=rendered).stdout
     assert "+ file /etc/a" in laptop.run(*words, "/dev/null", expect=3).stdout
+
+
+@pytest.mark.parametrize("private", [["mcagent.conf", "mcagent.conf.d/a.conf"], ["."]],
+                         ids=["files", "directory"])
+def test_settings_that_a_user_cannot_read_only_warn_where_nothing_changes(private):
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch).chmod(0o755)
+        agent, program = Agent(make_tree(Path(scratch, "tree"))), shutil.copy(binary(), scratch)
+        settings = agent.root / "etc/mcagent"
+        write_files(settings, {"mcagent.conf": "reboot=no\n", "mcagent.conf.d/a.conf": "drift=repair\n"})
+        for name in private:
+            (settings / name).chmod(0o700)
+        source = source_of(agent, config("a", "/etc/a"))
+
+        def run(*words):
+            return subprocess.run(agent.command(*words), executable=program, user=NOBODY, group=NOBODY,
+                                  extra_groups=[], cwd=scratch, env=environment(), capture_output=True,
+                                  text=True, timeout=RUN_SECONDS)
+
+        for words in (["--once", "--from", source, "--against", source], ["render", "--from", source],
+                      ["status"], ["history"]):
+            done = run(*words)
+            assert done.returncode == 0 and "error:" not in done.stdout + done.stderr, words
+            assert (done.stdout + done.stderr).count("warning: the defaults are used") == 1, words
+        done = run("--once", "--apply", "--from", source)
+        assert done.returncode == 1 and "mcagent.conf: Permission denied [HostError]" in done.stderr
