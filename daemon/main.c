@@ -147,6 +147,9 @@ run(const Command *command, const McaOptions *options, char **arguments)
         return mca_cli_fail(&options->flags, error);
     if (!mca_findings_ok(findings) && (command->traits & DESPITE_BAD_SETTINGS) == 0)
         return mca_cli_refuse(&options->flags, findings);
+    /* A host's status lists these problems with its others. */
+    if (command->run == mca_command_status && options->pool == NULL)
+        g_ptr_array_set_size(findings->problems, 0);
     if (options->step == NULL)
         mca_print_findings(findings);
     if ((command->traits & USES_OS) != 0 && !mca_host_use_backend(host, settings->backend, &error))

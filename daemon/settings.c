@@ -9,7 +9,6 @@
 
 #include <string.h>
 
-#define SETTINGS_FILE MCA_SETTINGS_DIR "/mcagent.conf"
 #define DEFAULT_SOURCE MCA_SETTINGS_DIR "/manifests.d"
 #define DEFAULT_QUIET_PERIOD_MS 1000
 #define DEFAULT_ELECTION_TIMEOUT_S 30
@@ -493,17 +492,17 @@ mca_settings_load(McaTree *host, McaFindings *findings)
 
     read_file(settings, host, MCA_DEFAULTS_DIR "/mcagent.conf", findings);
     check_link(host, MCA_SETTINGS_DIR, findings);
-    read_file(settings, host, SETTINGS_FILE, findings);
-    check_link(host, SETTINGS_FILE ".d", findings);
+    read_file(settings, host, MCA_SETTINGS_FILE, findings);
+    check_link(host, MCA_SETTINGS_FILE ".d", findings);
 
     g_autoptr(GError) error = NULL;
-    g_autoptr(GPtrArray) names = mca_tree_list_following(host, SETTINGS_FILE ".d", &error);
+    g_autoptr(GPtrArray) names = mca_tree_list_following(host, MCA_SETTINGS_FILE ".d", &error);
     if (names == NULL) {
         mca_findings_add_error(findings, error);
         return settings;
     }
     MCA_FOREACH (const char, name, names) {
-        g_autofree char *path = g_strconcat(SETTINGS_FILE ".d/", name, NULL);
+        g_autofree char *path = g_strconcat(MCA_SETTINGS_FILE ".d/", name, NULL);
         g_autofree char *lower = g_ascii_strdown(name, -1);
         if (name[0] != '.' && g_str_has_suffix(lower, ".conf"))
             read_file(settings, host, path, findings);

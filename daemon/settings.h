@@ -5,6 +5,7 @@
 #include "policy/disruption/windows.h"
 
 #define MCA_SETTINGS_DIR "/etc/mcagent"
+#define MCA_SETTINGS_FILE MCA_SETTINGS_DIR "/mcagent.conf"
 
 typedef struct {
     GStrv from; /* paths on the managed host */

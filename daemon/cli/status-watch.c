@@ -115,7 +115,12 @@ look(Watching *watching)
             return FALSE;
     }
 
-    McaState *state = mca_status_read(source->host, &watching->error);
+    if (!mca_watch_add(watching->watch, source->host->disk, MCA_SETTINGS_FILE, &watching->error) ||
+        !mca_watch_add(watching->watch, source->host->disk, MCA_SETTINGS_FILE ".d", &watching->error))
+        return FALSE;
+
+    gboolean settings_ok;
+    McaState *state = mca_status_read(source->host, &settings_ok, &watching->error);
     if (state == NULL)
         return FALSE;
 
@@ -126,7 +131,7 @@ look(Watching *watching)
     } else if (before != NULL) {
         print_news(before, state);
     } else {
-        mca_status_print(source, state);
+        mca_status_print(source, state, settings_ok);
         putchar('\n');
     }
     return fflush(stdout) == 0;

@@ -1,6 +1,7 @@
 /* mcagent status. */
 #include "daemon/cli/status.h"
 
+#include "common/collections.h"
 #include "daemon/cli/meter.h"
 #include "daemon/cli/pool.h"
 #include "daemon/cli/print.h"
@@ -12,8 +13,20 @@
 
 #define MAX_SHOWN_CHANGES 10
 
+/* A service that refuses its settings does not get as far as storing that. */
+static gboolean
+check_settings(McaHost *host, McaState *state)
+{
+    g_autoptr(McaFindings) findings = mca_findings_new();
+
+    mca_settings_free(mca_cli_load_settings(host, FALSE, findings));
+    MCA_FOREACH (const GError, problem, findings->problems)
+        mca_findings_add_error(state->findings, problem);
+    return mca_findings_ok(findings);
+}
+
 McaState *
-mca_status_read(McaHost *host, GError **error)
+mca_status_read(McaHost *host, gboolean *settings_ok, GError **error)
 {
     McaDisk *disk = host->disk;
     g_autoptr(GError) rival = NULL;
@@ -21,6 +34,7 @@ mca_status_read(McaHost *host, GError **error)
     if (state == NULL)
         return NULL;
 
+    *settings_ok = check_settings(host, state);
     if (state->phase == MCA_PHASE_DRAIN && state->waiting_for == NULL)
         state->waiting_for = mca_notes_get_obstacle(disk);
     if (mca_state_dir_has(disk, MCA_FILE_PAUSED))
@@ -50,11 +64,13 @@ awaits_admins_reboot(const McaHost *host, const McaState *state)
 
 /* NULL if there is nothing for the admin to do. */
 static char *
-advise(const McaSource *source, const McaState *state, gboolean served)
+advise(const McaSource *source, const McaState *state, gboolean settings_ok, gboolean served)
 {
     gboolean ok = mca_findings_ok(state->findings);
     gboolean in_pass = mca_lock_list_has(source->host->disk, MCA_FILE_LOCK);
 
+    if (!settings_ok)
+        return g_strdup("put right the settings that are named above, and run `systemctl restart mcagent`");
     if (mca_findings_have(state->findings, MCA_ERROR_TARGET_HELD) ||
         (!ok && state->held_key != NULL && g_strcmp0(state->held_key, state->target_key) == 0))
         return g_strdup("correct the config, or run `mcagent retry` to try it again as it is");
@@ -116,10 +132,10 @@ print_fields(const McaState *state, gboolean served)
 }
 
 void
-mca_status_print(const McaSource *source, const McaState *state)
+mca_status_print(const McaSource *source, const McaState *state, gboolean settings_ok)
 {
     gboolean served = mca_lock_list_has(source->host->disk, MCA_FILE_SERVICE_LOCK);
-    g_autofree char *advice = advise(source, state, served);
+    g_autofree char *advice = advise(source, state, settings_ok, served);
 
     mca_status_print_activity(state);
     putchar('\n');
@@ -139,10 +155,10 @@ mca_status_print(const McaSource *source, const McaState *state)
 }
 
 static void
-print_json(const McaSource *source, const McaState *state)
+print_json(const McaSource *source, const McaState *state, gboolean settings_ok)
 {
     gboolean served = mca_lock_list_has(source->host->disk, MCA_FILE_SERVICE_LOCK);
-    g_autofree char *advice = advise(source, state, served);
+    g_autofree char *advice = advise(source, state, settings_ok, served);
     g_autoptr(json_t) report = mca_status_to_json(state);
 
     json_object_set_new(report, "serviceRunning", json_boolean(served));
@@ -160,13 +176,14 @@ mca_command_status(const McaInvocation *invocation)
         return mca_status_watch(invocation);
 
     g_autoptr(GError) error = NULL;
-    g_autoptr(McaState) state = mca_status_read(source->host, &error);
+    gboolean settings_ok;
+    g_autoptr(McaState) state = mca_status_read(source->host, &settings_ok, &error);
     if (state == NULL)
         return mca_cli_fail(&invocation->flags, error);
 
     if (invocation->flags.json)
-        print_json(source, state);
+        print_json(source, state, settings_ok);
     else
-        mca_status_print(source, state);
+        mca_status_print(source, state, settings_ok);
     return MCA_EXIT_SUCCESS;
 }

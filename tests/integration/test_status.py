@@ -81,6 +81,24 @@ def watching(agent, *options):
     assert status == 0
 
 
+@pytest.mark.parametrize("name", ["mcagent.conf", "mcagent.conf.d/a.conf"])
+def test_status_shows_the_settings_that_keep_the_service_from_starting(agent, tree, manifests, name):
+    agent.apply(want(manifests, "one"))
+    write_files(tree / "etc/mcagent", {name: "reboot=nope\n"})
+    report = agent.run("status", "--json")
+    assert (report.json["state"], report.codes) == ("Degraded", ["InvalidSettings"])
+    assert "settings" in report.json["advice"] and "`systemctl restart mcagent`" in report.json["advice"]
+
+    text = agent.run("status")
+    verdict, *_, problem, advice = text.stdout.splitlines()
+    assert (verdict, advice, text.stderr) == ("Degraded: 1 problem.", f"To do: {report.json['advice']}.", "")
+    assert f"{name}:1: reboot: " in problem
+
+    with watching(agent) as watcher:
+        write_files(tree / "etc/mcagent", {name: "reboot=no\n"})
+        watcher.wait_for(lambda: " Done: " in watcher.log(), "the cure")
+
+
 def test_watch_follows_an_update_from_before_there_is_any_state(agent, manifests):
     with watching(agent) as text, watching(agent, "--json") as data:
         agent.run("pause")
