@@ -62,6 +62,21 @@ awaits_admins_reboot(const McaHost *host, const McaState *state)
            !mca_engine_is_trial_boot(host, state);
 }
 
+static char *
+advise_new_host(const McaSource *source, gboolean served)
+{
+    const char *directory = source->settings->from[0];
+
+    if (mca_source_is_cluster(source) || mca_source_has_own_manifests(source))
+        return served
+                   ? NULL
+                   : g_strdup("run `systemctl start mcagent`; `mcagent --once` shows what it would change");
+    if (directory == NULL)
+        return NULL;
+    return g_strdup_printf("put a manifest in %s; `mcagent --once` shows what it would change%s", directory,
+                           served ? "" : ", and `systemctl start mcagent` applies it");
+}
+
 /* NULL if there is nothing for the admin to do. */
 static char *
 advise(const McaSource *source, const McaState *state, gboolean settings_ok, gboolean served)
@@ -86,11 +101,8 @@ advise(const McaSource *source, const McaState *state, gboolean settings_ok, gbo
     if (state->phase != MCA_PHASE_IDLE && !served)
         return g_strdup(
             "run `systemctl start mcagent` or `mcagent --once --apply`, to go on with the update");
-    if (state->current.config == NULL && state->desired.config == NULL && !mca_source_is_cluster(source) &&
-        source->settings->from[0] != NULL)
-        return g_strdup_printf("put a manifest in %s; `mcagent --once` shows what it would change",
-                               source->settings->from[0]);
-    return NULL;
+    return state->current.config == NULL && state->desired.config == NULL ? advise_new_host(source, served)
+                                                                          : NULL;
 }
 
 void

@@ -62,6 +62,15 @@ def test_status_opens_with_the_verdict_and_ends_with_what_to_do(agent, tree, man
     assert agent.status()["serviceRunning"] is False
 
 
+@pytest.mark.parametrize("files", [{"manifests.d/a.yaml": json.dumps(machine_config("a"))},
+                                   {"mcagent.conf": "kubeconfig=/etc/kubeconfig\n"}],
+                         ids=["manifest", "cluster"])
+def test_a_new_host_that_has_a_source_is_told_to_start_the_service(agent, tree, files):
+    assert "`systemctl start mcagent`" in agent.status()["advice"]
+    write_files(tree / "etc/mcagent", files)
+    assert agent.status()["advice"].startswith("run `systemctl start mcagent`")
+
+
 def test_status_fits_a_screen_however_many_changes_there_are(agent):
     agent.run("pause")
     agent.apply(source_of(agent, machine_config("a", files=[file(f"/etc/f{n}", "") for n in range(300)])))
