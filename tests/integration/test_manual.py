@@ -4,7 +4,7 @@ import re
 import shlex
 import subprocess
 
-from beds.agent import binary, environment
+from beds.agent import binary, environment, machine_config, write_manifests
 from beds.parts import need
 from beds.process import CHECKOUT
 
@@ -128,3 +128,15 @@ def test_the_page_for_a_single_host_makes_a_change_and_takes_it_back(agent, tree
         assert "Done" in type_in(check)
         type_in(take_back)
         service.wait_for(lambda: not setting.exists() and agent.status()["state"] == "Done", "its removal")
+
+
+def test_the_recipe_for_following_git_works_on_a_fresh_install(agent, tree):
+    block = re.search(r"## Following git.*?```sh\n(.*?)```", read("docs/operating.md"), re.DOTALL)[1]
+    block = re.sub(r"/etc/|/usr/local/", lambda path: f"{tree}{path[0]}", block)
+    block = block.replace("/usr/share/doc/mcagent", str(CHECKOUT))
+    for name in "etc/systemd/system", "usr/local/bin":
+        (tree / name).mkdir(parents=True)
+    subprocess.run(["sh", "-ec", f"systemctl() {{ :; }}\n{block}"], check=True)
+
+    write_manifests(tree / "var/lib/mcagent-git/current/a.yaml", machine_config("a", kernelArguments=["git"]))
+    assert agent.run("render", "--json").json["spec"]["kernelArguments"] == ["git"]
