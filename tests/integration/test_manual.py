@@ -41,7 +41,9 @@ def test_each_problem_code_is_documented_and_no_other():
 
 def test_each_option_is_documented(agent):
     options = set(re.findall(r"--[a-z-]+", agent.run("--help").stdout))
-    assert len(options) > 10
+    hidden = re.findall(r'"([a-z-]+)", 0, G_OPTION_FLAG_HIDDEN', read("daemon/cli/options.c"))
+    assert len(options) > 10 and hidden
+    options |= {f"--{name}" for name in hidden if name != "step"}
     assert options <= set(re.findall(r"--[a-z-]+", read("docs/usage.md")))
 
 
