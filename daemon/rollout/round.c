@@ -1,6 +1,7 @@
 #include "daemon/rollout/round.h"
 
 #include "common/collections.h"
+#include "common/error.h"
 #include "daemon/rollout/lease.h"
 
 /* After so many, or so long, a pause or a halt may have come. */
@@ -102,11 +103,20 @@ static void
 on_written(const McaResponse *response, gpointer data)
 {
     McaRound *round = data;
+    const Write *write = &g_array_index(round->writes, Write, round->written);
 
-    if (!take_answer(round, response))
-        return;
-    g_message("%s", g_array_index(round->writes, Write, round->written++).note);
-    write_next(round);
+    /* The watch has shown every Lease with our label. Unless a rival has just made this one, it has none. */
+    if (response->status == MCA_HTTP_CONFLICT && write->seen == NULL) {
+        g_autoptr(GError) error = NULL;
+        mca_fail(&error, MCA_ERROR_CLUSTER_UNAVAILABLE,
+                 "the Lease %s is in the way; if it lacks the label " MCA_LEASE_ROLE_LABEL "=slot, delete it",
+                 mca_object_get_name(write->object));
+        take_answer(round, &(McaResponse){.error = error});
+    } else if (take_answer(round, response)) {
+        g_message("%s", write->note);
+        round->written++;
+        write_next(round);
+    }
 }
 
 static void
@@ -180,12 +190,27 @@ mca_round_wake(McaRound *round)
     }
 }
 
+static const char *
+name_awaited(const McaRound *round)
+{
+    if (round->leases == NULL)
+        return "the watch of the Leases to show this agent's renewal";
+    if (round->request == NULL)
+        return "the watch of all Nodes to show this agent's " MCA_BARRIER_ANNOTATION;
+    return "the API server's answers";
+}
+
 static gboolean
 on_deadline(gpointer data)
 {
     McaRound *round = data;
+    g_autoptr(GError) error = NULL;
+
     round->deadline = 0;
-    round->ended(NULL, round->data);
+    mca_fail(&error, MCA_ERROR_CLUSTER_UNAVAILABLE,
+             "waited %d s for %s; check the API server's load, and any proxy before it", DEADLINE_S,
+             name_awaited(round));
+    round->ended(&(McaResponse){.error = error}, round->data);
     return G_SOURCE_REMOVE;
 }
 

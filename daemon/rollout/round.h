@@ -27,8 +27,7 @@ McaFleet mca_office_view(const McaOffice *office, GPtrArray *leases, McaPace *pa
 
 typedef struct McaRound McaRound;
 
-/* Called once, from the main loop, and must free the round. @failure is the answer that cut it short, or
- * NULL. */
+/* Called once, from the main loop, and must free the round. @failure says what cut it short, or is NULL. */
 typedef void (*McaRoundFunc)(const McaResponse *failure, gpointer data);
 
 McaRound *mca_round_start(const McaOffice *office, McaRoundFunc ended, gpointer data);

@@ -328,6 +328,32 @@ def test_an_elected_agent_that_cannot_do_the_work_makes_way(bare, tmp_path, faul
         assert having(fleet, "new") == {sound.name}
 
 
+def start_with_a_lease_in_the_way(fleet, member):
+    fleet.cluster.request("POST", LEASES, {"metadata": {"name": f"{fleet.pool}.slot-0"}})
+    set_config(fleet, "new")
+    member.start()
+    fleet.wait_for(lambda: f"the Lease {fleet.pool}.slot-0 is in the way" in member.log(), "the reason")
+
+
+def test_a_slot_without_its_label_is_named_and_the_rollout_goes_on_once_it_is_deleted(bare, tmp_path):
+    with Fleet(bare, tmp_path, "stray") as fleet:
+        start_with_a_lease_in_the_way(fleet, fleet.add("stray-a"))
+        assert not having(fleet, "new")
+        bare.request("DELETE", f"{LEASES}/stray.slot-0")
+        fleet.wait_until_updated()
+        assert having(fleet, "new") == {"stray-a"}
+
+
+@pytest.mark.skipif(not SOAK, reason="part of ./run soak")
+def test_an_elected_agent_whose_watches_show_nothing_says_so(bare, tmp_path):
+    with Relay(bare.port) as relay, Fleet(bare, tmp_path, "blind") as fleet:
+        fleet.settings += "election-timeout-s=600\n"
+        member = fleet.add("blind-a", port=relay.port)
+        start_with_a_lease_in_the_way(fleet, member)
+        relay.silence_open_connections()
+        fleet.wait_for(lambda: "waited 30 s for the watch of the Leases" in member.log(), "the reason")
+
+
 @pytest.mark.skipif(not SOAK, reason="part of ./run soak")
 def test_an_edit_is_seen_within_minutes_although_the_connection_has_died_silently(bare, tmp_path):
     with Relay(bare.port) as relay, Fleet(bare, tmp_path, "mute") as fleet:
