@@ -2,6 +2,7 @@
 #include "daemon/cli/status.h"
 
 #include "common/collections.h"
+#include "common/text.h"
 #include "daemon/cli/meter.h"
 #include "daemon/cli/pool.h"
 #include "daemon/cli/print.h"
@@ -25,6 +26,17 @@ check_settings(McaHost *host, McaState *state)
     return mca_findings_ok(findings);
 }
 
+static void
+warn_of_cluster(McaDisk *disk, McaFindings *findings)
+{
+    g_autofree char *note = mca_state_dir_read_note(disk, MCA_FILE_TROUBLE);
+    if (note == NULL || !mca_lock_list_has(disk, MCA_FILE_SERVICE_LOCK))
+        return;
+
+    g_autofree char *trouble = mca_text_printable(note);
+    mca_findings_warn(findings, "the service cannot follow the cluster, and keeps trying: %s", trouble);
+}
+
 McaState *
 mca_status_read(McaHost *host, gboolean *settings_ok, GError **error)
 {
@@ -41,6 +53,7 @@ mca_status_read(McaHost *host, gboolean *settings_ok, GError **error)
         mca_findings_warn(state->findings, "updates are paused until `mcagent resume`");
     if (!mca_other_daemon_check(disk, &rival))
         mca_findings_warn(state->findings, "%s", rival->message);
+    warn_of_cluster(disk, state->findings);
     mca_boot_check_fallback(host, state->findings);
     return state;
 }
@@ -88,7 +101,8 @@ advise(const McaSource *source, const McaState *state, gboolean settings_ok, gbo
         return g_strdup("put right the settings that are named above, and run `systemctl restart mcagent`");
     if (mca_findings_have(state->findings, MCA_ERROR_TARGET_HELD) ||
         (!ok && state->held_key != NULL && g_strcmp0(state->held_key, state->target_key) == 0))
-        return g_strdup("correct the config, or run `mcagent retry` to try it again as it is");
+        return g_strdup_printf("correct the config, or run `mcagent retry%s` to try it again as it is",
+                               mca_source_is_self_rollout(source) ? " --pool NAME" : "");
     if (!ok)
         return g_strdup(served ? "put right what is named above; the service then recovers by itself"
                                : "put right what is named above, and run `mcagent --once --apply`");

@@ -229,7 +229,9 @@ mca_cluster_is_drained(const McaCluster *cluster)
 char *
 mca_cluster_explain_drain(const McaCluster *cluster)
 {
-    return cluster->rollout != NULL
-               ? g_strconcat("it waited for ", mca_rollout_get_obstacle(cluster->rollout), NULL)
-               : g_strdup("see the controller's log for the pod that stays");
+    if (cluster->rollout != NULL)
+        return g_strconcat("it waited for ", mca_rollout_get_obstacle(cluster->rollout), NULL);
+
+    const GError *error = mca_cluster_get_error(cluster);
+    return g_strdup(error != NULL ? error->message : "see the controller's log for the pod that stays");
 }

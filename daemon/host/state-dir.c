@@ -1,12 +1,14 @@
 #include "daemon/host/state-dir.h"
 
 #include "common/paths.h"
+#include "common/text.h"
 #include "daemon/host/inode-writer.h"
 #include "daemon/host/labels.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -107,6 +109,21 @@ mca_state_dir_rename(McaDisk *disk, const char *from, const char *to, GError **e
     if (store >= 0 && renameat(store, from, store, to) == 0 && fsync(store) == 0)
         return TRUE;
     return errno == ENOENT || mca_fail_errno(error, "renaming " MCA_STATE_DIR "/%s", from);
+}
+
+char *
+mca_state_dir_read_note(McaDisk *disk, const char *name)
+{
+    g_autoptr(GBytes) bytes = NULL;
+    return mca_state_dir_read(disk, name, &bytes, NULL) && bytes != NULL ? mca_text_from_bytes(bytes) : NULL;
+}
+
+gboolean
+mca_state_dir_write_note(McaDisk *disk, const char *name, const char *text, GError **error)
+{
+    g_autoptr(GBytes) bytes = text != NULL ? g_bytes_new(text, strlen(text)) : NULL;
+    return bytes != NULL ? mca_state_dir_write(disk, name, bytes, 0644, error)
+                         : mca_state_dir_remove(disk, name, error);
 }
 
 int

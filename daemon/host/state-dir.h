@@ -16,6 +16,7 @@
 #define MCA_FILE_RETRY "retry"
 #define MCA_FILE_ROLLBACK "rollback"
 #define MCA_FILE_OBSTACLE "obstacle"
+#define MCA_FILE_TROUBLE "cluster-trouble"
 #define MCA_FILE_LOCK "lock"
 #define MCA_FILE_SERVICE_LOCK "service.lock"
 
@@ -27,6 +28,10 @@ gboolean mca_state_dir_has(McaDisk *disk, const char *name);
 gboolean mca_state_dir_write(McaDisk *disk, const char *name, GBytes *contents, guint32 mode, GError **error);
 gboolean mca_state_dir_remove(McaDisk *disk, const char *name, GError **error);
 gboolean mca_state_dir_rename(McaDisk *disk, const char *from, const char *to, GError **error);
+
+/* A note is a text for anyone to read. NULL stands for none, and for one that cannot be read. */
+char *mca_state_dir_read_note(McaDisk *disk, const char *name);
+gboolean mca_state_dir_write_note(McaDisk *disk, const char *name, const char *text, GError **error);
 
 /* Returns a descriptor that holds the lock @name until it is closed; or -1, with MCA_ERROR_BUSY if it is
  * held. */

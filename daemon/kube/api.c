@@ -227,15 +227,19 @@ fail_transport(McaApiRequest *request, CURLcode result)
 static void
 fail_status(McaApiRequest *request, long status, const json_t *refusal)
 {
+    const char *message = mca_json_get_string(refusal, "message");
     const char *cure = "";
     if (status == MCA_HTTP_UNAUTHORIZED)
         cure = "; renew the credentials in the kubeconfig";
     else if (status == MCA_HTTP_FORBIDDEN)
         cure = "; grant the roles in mcagent's rbac.yaml";
+    else if (status == MCA_HTTP_NOT_FOUND && message == NULL)
+        cure = "; check that the cluster has the definition of this kind";
 
-    const char *message = mca_json_get_string(refusal, "message");
     g_autofree char *problem =
-        g_strdup_printf("status %ld: %.1000s", status, message != NULL ? message : "no reason given");
+        message != NULL
+            ? g_strdup_printf("status %ld: %.1000s", status, message)
+            : g_strdup_printf("status %ld for %.*s", status, (int)strcspn(request->path, "?"), request->path);
     fail(request, problem, cure);
 }
 

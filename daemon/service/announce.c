@@ -3,6 +3,7 @@
 #include "common/collections.h"
 #include "daemon/cluster/config-node.h"
 #include "daemon/cluster/events.h"
+#include "daemon/host/state-dir.h"
 #include "daemon/metrics/exporter.h"
 #include "daemon/service/narrator.h"
 
@@ -36,6 +37,8 @@ annotate(McaCluster *cluster, const McaState *state, const McaSource *source)
     g_autofree char *reason = mca_state_get_reason(state);
     gboolean imminent = state->phase == MCA_PHASE_COMMIT || state->phase == MCA_PHASE_ACTIVATE ||
                         (state->phase == MCA_PHASE_DRAIN && mca_cluster_is_drained(cluster));
+    gboolean reboots = imminent && mca_actions_have(state->actions, MCA_ACTION_REBOOT);
+    gboolean left_to_admin = reboots && !source->settings->reboot && state->phase != MCA_PHASE_DRAIN;
     const McaNodeReport report = {
         .state = mca_state_get_name(state),
         .reason = reason,
@@ -44,8 +47,8 @@ annotate(McaCluster *cluster, const McaState *state, const McaSource *source)
         .desired = state->desired.config,
         .drain_for = state->drain ? state->desired.config : NULL,
         .finalize_error = state->finalize_error,
-        .rebooting =
-            imminent && source->settings->reboot && mca_actions_have(state->actions, MCA_ACTION_REBOOT),
+        .rebooting = reboots && source->settings->reboot,
+        .waiting_for = left_to_admin ? "an admin's reboot" : NULL,
     };
 
     /* Taking a host over writes only the agent's records, which must not make the node unavailable.
@@ -184,6 +187,21 @@ tell_cluster(McaAnnouncer *announcer)
         mca_config_node_wake(announcer->config_node);
 }
 
+/* No pass runs while the cluster fails, so the state cannot say it. */
+static void
+note_trouble(McaAnnouncer *announcer)
+{
+    const GError *trouble = mca_cluster_get_error(announcer->cluster);
+    const char *text =
+        g_error_matches(trouble, MCA_ERROR, MCA_ERROR_CLUSTER_UNAVAILABLE) ? trouble->message : NULL;
+    g_autoptr(GError) error = NULL;
+
+    if (announcer->once || !mca_narrator_tell_trouble(&announcer->narrator, text))
+        return;
+    if (!mca_state_dir_write_note(announcer->source->host->disk, MCA_FILE_TROUBLE, text, &error))
+        g_warning("`mcagent status` cannot say whether the cluster fails: %s", error->message);
+}
+
 McaAnnouncer *
 mca_announcer_new(const McaSource *source, McaCluster *cluster, gboolean once)
 {
@@ -201,6 +219,7 @@ mca_announcer_new(const McaSource *source, McaCluster *cluster, gboolean once)
         announcer->config_node = mca_config_node_new(cluster, node_name, &announcer->report);
     if (!once)
         announcer->exporter = mca_exporter_new(source, node_name, under_controller);
+    mca_state_dir_remove(source->host->disk, MCA_FILE_TROUBLE, NULL);
 
     /* After a reboot the update goes on where the disk has it, and the first pass may tell only of its end.
      */
@@ -290,6 +309,7 @@ mca_announcer_follow_cluster(McaAnnouncer *announcer, const McaState *state)
         annotate(announcer->cluster, state, announcer->source);
     if (announcer->report.standing != NULL)
         tell_cluster(announcer);
+    note_trouble(announcer);
 }
 
 static gboolean

@@ -88,6 +88,13 @@ take_last_update(McaNarrator *narrator, const McaState *state)
     return TRUE;
 }
 
+static void
+notify(const McaNarrator *narrator)
+{
+    sd_notifyf(0, "STATUS=%s%s%s", narrator->status != NULL ? narrator->status : "Starting",
+               narrator->trouble != NULL ? "; but " : "", narrator->trouble != NULL ? narrator->trouble : "");
+}
+
 /* This also has what changes too often for a log. */
 static void
 set_status(McaNarrator *narrator, const McaState *state, const char *summary)
@@ -100,9 +107,10 @@ set_status(McaNarrator *narrator, const McaState *state, const char *summary)
     if (pull->image != NULL && pull->total_bytes > 0)
         g_string_append_printf(status, ", pulled %.0f%%",
                                100.0 * (double)pull->done_bytes / (double)pull->total_bytes);
-    if (g_strcmp0(status->str, narrator->status) != 0)
-        sd_notifyf(0, "STATUS=%s", status->str);
+    if (g_strcmp0(status->str, narrator->status) == 0)
+        return;
     mca_string_set(&narrator->status, status->str);
+    notify(narrator);
 }
 
 void
@@ -115,6 +123,7 @@ void
 mca_narrator_clear(McaNarrator *narrator)
 {
     g_free(narrator->status);
+    g_free(narrator->trouble);
     g_free(narrator->last_update);
 }
 
@@ -136,6 +145,16 @@ mca_narrator_tell(McaNarrator *narrator, const McaState *before, const McaState 
     if (g_strcmp0(old_summary, summary) != 0)
         log_state(state, id, summary);
     set_status(narrator, state, summary);
+}
+
+gboolean
+mca_narrator_tell_trouble(McaNarrator *narrator, const char *trouble)
+{
+    if (g_strcmp0(trouble, narrator->trouble) == 0)
+        return FALSE;
+    mca_string_set(&narrator->trouble, trouble);
+    notify(narrator);
+    return TRUE;
 }
 
 void

@@ -119,14 +119,21 @@ def test_a_missing_node_is_named(host, mode):
     assert "no Node never-registered" in host.once(*mode, expect=1).json["problems"][0]["message"]
 
 
+def cluster_warnings(host):
+    return [each for each in host.agent.status()["warnings"] if "cannot follow the cluster" in each]
+
+
 def test_a_rotated_token_is_picked_up(host):
     token = host.kubeconfig.with_name("token")
     token.write_text(SECRET)
     host.write_kubeconfig(host.cluster.kubeconfig(user={"tokenFile": "token"}))
     with host.service() as service:
         service.wait_for(lambda: "renew the credentials" in service.log(), "the refusal")
+        [warning] = service.wait_for(lambda: cluster_warnings(host), "the warning")
+        assert "renew the credentials" in warning and SECRET not in warning
         token.write_text(host.cluster.agent_token + "\n")
         host.settle_on(host.create_config("new"))
+        service.wait_for(lambda: not cluster_warnings(host), "the warning to go")
     assert SECRET not in service.log() and host.cluster.agent_token not in service.log()
 
 
