@@ -45,6 +45,11 @@ mca_command_retry(const McaInvocation *invocation)
         return mca_cli_fail(&invocation->flags, error);
 
     gboolean held = state->held_key != NULL;
-    return set_mark(invocation, MCA_FILE_RETRY, held,
-                    held ? "The next pass tries the held target again." : "No target is held.");
+    g_autofree char *outcome =
+        g_strconcat(held ? "The next pass tries the held target again." : "No target is held.",
+                    mca_source_is_self_rollout(&invocation->source)
+                        ? " A halt of the pool stands until `mcagent retry --pool NAME`."
+                        : NULL,
+                    NULL);
+    return set_mark(invocation, MCA_FILE_RETRY, held, outcome);
 }

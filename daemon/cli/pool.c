@@ -84,12 +84,13 @@ describe_fleet(McaFleet *fleet, const json_t *pool, GPtrArray *leases)
             json_array_append_new(halts, json_pack("{s:o, s:s?, s:s?}", "target", describe_goal(&halt->goal),
                                                    "node", halt->node, "reason", halt->reason));
 
-    return json_pack("{s:s, s:b, s:i, s:s?, s:o, s:s?, s:s?, s:O, s:O, s:[]}", "pool", fleet->pool, "paused",
-                     fleet->paused, "maxUnavailable", fleet->budget, "elected", fleet->elected, "target",
-                     describe_goal(&fleet->goal), "stream",
+    const McaMember *blocker = mca_fleet_find_blocker(fleet);
+    return json_pack("{s:s, s:b, s:i, s:s?, s:o, s:s?, s:s?, s:O, s:s?, s:O, s:[]}", "pool", fleet->pool,
+                     "paused", fleet->paused, "maxUnavailable", fleet->budget, "elected", fleet->elected,
+                     "target", describe_goal(&fleet->goal), "stream",
                      mca_json_get_string(pool, "status.osImageStream.name"), "targetStream",
-                     mca_json_get_string(pool, "status.target.stream"), "halts", halts, "nodes", nodes,
-                     "problems");
+                     mca_json_get_string(pool, "status.target.stream"), "halts", halts, "blockedBy",
+                     blocker != NULL ? blocker->name : NULL, "nodes", nodes, "problems");
 }
 
 static char *
@@ -107,12 +108,23 @@ print_field(const char *label, const json_t *object, const char *path)
         printf("%-11s%s\n", label, value);
 }
 
+static char *
+show_detail(const json_t *node)
+{
+    if (mca_json_get(node, "waitingFor") == NULL)
+        return show(node, "reason");
+
+    g_autofree char *awaited = show(node, "waitingFor");
+    g_autofree char *reason = show(node, "reason");
+    return mca_json_get(node, "reason") != NULL
+               ? g_strdup_printf("waiting for %s; before: %s", awaited, reason)
+               : g_strdup_printf("waiting for %s", awaited);
+}
+
 static void
 add_row(GPtrArray *cells, const json_t *node)
 {
     const json_t *slot = mca_json_get(node, "slot");
-    gboolean waits = mca_json_get(node, "reason") == NULL && mca_json_get(node, "waitingFor") != NULL;
-    g_autofree char *detail = show(node, waits ? "waitingFor" : "reason");
 
     g_ptr_array_add(cells, show(node, "name"));
     g_ptr_array_add(cells, show(node, "state"));
@@ -122,7 +134,7 @@ add_row(GPtrArray *cells, const json_t *node)
                                 json_is_true(mca_json_get(node, "cordoned")) ? ",cordoned" : "", NULL));
     g_ptr_array_add(cells,
                     slot != NULL ? g_strdup_printf("%d", (int)json_integer_value(slot)) : g_strdup("-"));
-    g_ptr_array_add(cells, g_strconcat(waits ? "waiting for " : "", detail, NULL));
+    g_ptr_array_add(cells, show_detail(node));
 }
 
 static void
@@ -142,6 +154,7 @@ print_text(const json_t *report, const McaFleet *fleet)
     print_field("", report, "target.image");
     print_field("On stream:", report, "targetStream");
     print_field("Elected:", report, "elected");
+    print_field("Waits for:", report, "blockedBy");
     json_array_foreach (json_object_get(report, "halts"), i, item) {
         print_field("Halted:", item, "target.config");
         print_field("By:", item, "node");

@@ -76,9 +76,15 @@ make_conditions(const json_t *old_status, const McaFleet *fleet, const McaRender
     g_autofree char *failing =
         degraded != NULL ? g_strdup_printf("Node %s: %s", degraded->name, or_unknown(degraded->reason))
                          : NULL;
+    const McaMember *blocker = !updated && standstill == NULL ? mca_fleet_find_blocker(fleet) : NULL;
+    g_autofree char *blocked = blocker != NULL
+                                   ? g_strdup_printf("no node may start while Node %s is %s", blocker->name,
+                                                     blocker->ready ? "cordoned" : "down")
+                                   : NULL;
     const Condition conditions[] = {
         {"Updated", updated},
-        {"Updating", !updated && standstill == NULL, standstill},
+        {"Updating", !updated && standstill == NULL, blocker != NULL ? "NodesUnavailable" : standstill,
+         blocked},
         {"Halted", halt != NULL, NULL, halted},
         {"NodeDegraded", degraded != NULL, NULL, failing},
         {"RenderDegraded", unrendered, NULL, unrendered ? rendering->problem : NULL},

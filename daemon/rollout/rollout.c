@@ -145,6 +145,7 @@ get_footing(const McaRollout *rollout)
         {state->current.config, state->current.layered_image},
         {state->desired.config, state->desired.layered_image},
         .unmanaged = rollout->pool == NULL,
+        .rebooted = state->reboots > 0,
         .degraded = !mca_findings_ok(state->findings),
         .rolled_back =
             state->desired.config != NULL &&
@@ -161,20 +162,41 @@ is_up_to_date(const McaRollout *rollout)
            g_strcmp0(rollout->state->source_revision, rollout->target.revision) == 0;
 }
 
+/* What `mcagent rollback` is leaving, or NULL. The pool must not wait for the drain and the reboot. */
+static const McaIdentity *
+find_deserted(const McaState *state)
+{
+    if (state->rollback_from == NULL || state->phase < MCA_PHASE_PREPARE || state->phase == MCA_PHASE_REVERT)
+        return NULL;
+    if (state->phase < MCA_PHASE_COMMIT)
+        return &state->current;
+    return state->leaving != NULL ? &state->leaving->identity : NULL;
+}
+
 /* A hold from before the pool's last retry must not halt it again. */
+static gboolean
+is_hold_in_force(const McaRollout *rollout)
+{
+    return (rollout->state->phase == MCA_PHASE_REVERT || is_up_to_date(rollout)) &&
+           !mca_notes_await_retry(rollout->settings.host->disk, rollout->target.retry);
+}
+
 static void
 halt_if_rolled_back(McaRollout *rollout, const McaFooting *footing)
 {
-    const McaClusterTarget *target = &rollout->target;
-    g_autofree char *reason = mca_state_get_reason(rollout->state);
-    const char *cause = rollout->state->held_reason != NULL ? rollout->state->held_reason : reason;
+    const McaState *state = rollout->state;
+    const McaIdentity *deserted = find_deserted(state);
+    g_autofree char *reason = mca_state_get_reason(state);
+    McaHalt halt = {rollout->target.pool, .retry = rollout->target.retry, .node = rollout->node_name};
 
-    if (footing->rolled_back && target->pool != NULL &&
-        (is_up_to_date(rollout) || rollout->state->phase == MCA_PHASE_REVERT))
-        mca_seat_halt(rollout->seat,
-                      &(McaHalt){target->pool, footing->desired, target->retry, rollout->node_name, cause});
-    else
-        mca_seat_halt(rollout->seat, NULL);
+    if (deserted != NULL) {
+        halt.goal = (McaGoal){deserted->config, deserted->layered_image};
+        halt.reason = "`mcagent rollback`";
+    } else if (footing->rolled_back && is_hold_in_force(rollout)) {
+        halt.goal = footing->desired;
+        halt.reason = state->held_reason != NULL ? state->held_reason : reason;
+    }
+    mca_seat_halt(rollout->seat, halt.pool != NULL && halt.goal.config != NULL ? &halt : NULL);
 }
 
 static gboolean
@@ -384,10 +406,25 @@ mca_rollout_take_state(McaRollout *rollout, const McaState *state, gboolean last
             g_strcmp0(state->source_revision, rollout->offered) == 0 && state->rollback_from == NULL;
         rollout->blind = !rendered && (last || rollout->blind);
     }
-    /* At once, so that nobody takes the last update's drain for this one's. */
-    if (!state->drain && may_write(rollout))
+    /* At once, so that nobody takes the last update's drain for this one's; and even beside a controller,
+     * which would not lift our cordon. */
+    if (!state->drain && mca_mirror_is_synced(rollout->controller))
         mca_drain_want(rollout->drain, FALSE);
     rollout->changed(rollout->data);
+}
+
+static const char *
+name_awaited(const McaRollout *rollout, const McaNodeReport *report)
+{
+    const McaState *state = rollout->state;
+
+    if (state->phase == MCA_PHASE_DRAIN)
+        return rollout->obstacle;
+    /* Only a holder says so, or every node would write after each restart of the API server. */
+    if (state->phase < MCA_PHASE_DRAIN && rollout->grant != NULL &&
+        mca_objects_get_error(rollout->objects) != NULL)
+        return "a kind of object that it cannot read; see its `mcagent status`";
+    return state->waiting_for != NULL ? state->waiting_for : report->waiting_for;
 }
 
 void
@@ -402,7 +439,7 @@ mca_rollout_report(McaRollout *rollout, const McaNodeReport *report)
         own.desired = state->desired.config;
         own.desired_image = state->desired.layered_image;
         own.wants_slot = get_stage(state) == MCA_STAGE_WANTS_SLOT;
-        own.waiting_for = state->phase == MCA_PHASE_DRAIN ? rollout->obstacle : state->waiting_for;
+        own.waiting_for = name_awaited(rollout, report);
     }
     own.alone = TRUE;
     mca_reporter_set(rollout->reporter, &own);
@@ -411,9 +448,12 @@ mca_rollout_report(McaRollout *rollout, const McaNodeReport *report)
 gboolean
 mca_rollout_is_reported(const McaRollout *rollout)
 {
-    return mca_reporter_is_reported(rollout->reporter) &&
-           (rollout->state == NULL || rollout->state->drain || !may_write(rollout) ||
-            (mca_drain_is_given_back(rollout->drain) && !mca_seat_has_work(rollout->seat)));
+    if (!mca_reporter_is_reported(rollout->reporter))
+        return FALSE;
+    if (rollout->state == NULL || rollout->state->drain || !mca_mirror_is_synced(rollout->controller))
+        return TRUE;
+    return mca_drain_is_given_back(rollout->drain) &&
+           (has_controller(rollout) || !mca_seat_has_work(rollout->seat));
 }
 
 gboolean

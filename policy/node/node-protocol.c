@@ -210,6 +210,12 @@ edit_reboot(McaNodeStep *step, const McaNode *node, gboolean rebooting)
         edit(step, node, MCA_NODE_POST_CONFIG_ACTION, rebooting ? "Rebooting" : "");
 }
 
+static gboolean
+is_degraded(const McaNode *node)
+{
+    return says(node, MCA_NODE_STATE, "Degraded") || says(node, MCA_NODE_STATE, "Unreconcilable");
+}
+
 static void
 edit_state(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
 {
@@ -217,7 +223,7 @@ edit_state(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
         g_autofree char *reason = format_reason(node, report);
         edit(step, node, MCA_NODE_STATE, report->state);
         edit(step, node, MCA_NODE_REASON, reason);
-    } else if (!says(node, MCA_NODE_STATE, "Degraded") && !says(node, MCA_NODE_STATE, "Unreconcilable")) {
+    } else if (!is_degraded(node)) {
         edit(step, node, MCA_NODE_STATE, report->state);
     }
     edit_reboot(step, node, report->rebooting);
@@ -304,6 +310,12 @@ step_alone(McaNodeStep *step, const McaNode *node, const McaNodeReport *report)
     if (!done || report->config != NULL || report->desired != NULL) {
         edit_notes(step, node, report);
         edit_state(step, node, report);
+        /* A problem stays through the retries of its own target alone. */
+        if (g_str_equal(report->state, "Working") && is_degraded(node) &&
+            !says(node, MCA_NODE_DESIRED_CONFIG, report->desired)) {
+            edit(step, node, MCA_NODE_STATE, report->state);
+            edit(step, node, MCA_NODE_REASON, "");
+        }
         edit(step, node, MCA_NODE_CURRENT_CONFIG, report->config);
         edit(step, node, MCA_NODE_CURRENT_IMAGE, mca_text_is_empty(report->image) ? NULL : report->image);
         edit(step, node, MCA_NODE_DESIRED_CONFIG, report->desired);

@@ -229,6 +229,27 @@ admit(const McaFleet *fleet, GArray *moves)
     }
 }
 
+const McaMember *
+mca_fleet_find_blocker(const McaFleet *fleet)
+{
+    MCA_FOREACH (const McaSlot, slot, fleet->slots)
+        if (!is_free(slot) && same(slot->pool, fleet->pool))
+            return NULL;
+
+    g_autoptr(GPtrArray) candidates = list_candidates(fleet);
+    g_autoptr(GArray) moves = g_array_new(FALSE, FALSE, sizeof(McaMove));
+    admit(fleet, moves);
+    if (fleet->paused || candidates->len == 0 || moves->len > 0)
+        return NULL;
+
+    const McaMember *next = candidates->pdata[0];
+    MCA_FOREACH (const McaMember, member, fleet->members)
+        if (member != next && (!member->ready || member->cordoned) &&
+            (same(member->pool, fleet->pool) || (member->control_plane && next->control_plane)))
+            return member;
+    return NULL;
+}
+
 GArray *
 mca_fleet_decide(const McaFleet *fleet)
 {

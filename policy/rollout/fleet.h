@@ -84,6 +84,9 @@ typedef struct {
  */
 GArray *mca_fleet_decide(const McaFleet *fleet);
 
+/* If nodes ask for a slot, and none has or gets one because others are down or cordoned: one of those. */
+const McaMember *mca_fleet_find_blocker(const McaFleet *fleet);
+
 /* The halt in force for @goal in the fleet's pool, or NULL. */
 const McaHalt *mca_fleet_find_halt(const McaFleet *fleet, const McaGoal *goal);
 

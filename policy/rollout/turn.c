@@ -18,7 +18,9 @@ mca_turn_judge(const McaFooting *footing, const McaGoal *goal, gboolean halt_sto
         return halt_stored ? MCA_TURN_RELEASE : MCA_TURN_KEEP;
 
     /* A node that fails and tries again keeps its slot, or the same failure could reach every node. */
-    if (footing->degraded || footing->stage == MCA_STAGE_PREPARING || footing->stage == MCA_STAGE_WANTS_SLOT)
+    if (footing->degraded || footing->stage == MCA_STAGE_PREPARING ||
+        footing->stage == MCA_STAGE_WANTS_SLOT ||
+        (footing->stage == MCA_STAGE_HELD_BACK && footing->rebooted))
         return MCA_TURN_KEEP;
     return footing->stage == MCA_STAGE_IDLE && mca_goal_equal(&footing->current, &footing->desired)
                ? MCA_TURN_SOAK

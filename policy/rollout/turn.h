@@ -19,6 +19,7 @@ typedef struct {
     gboolean degraded;
     gboolean rolled_back; /* @desired was tried here, and is held */
     gboolean unmanaged;   /* the node is in no pool */
+    gboolean rebooted;    /* for @desired, and has not reached it */
 } McaFooting;
 
 typedef enum {

@@ -6,17 +6,19 @@ import json
 import random
 import signal
 import ssl
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
+import yaml
 
-from beds.agent import API_VERSION, file, machine_config, write_files, write_manifests
-from beds.fleet import LEASES, POOLS, ROLE, BareCluster, Fleet, Witness
+from beds.agent import API_VERSION, environment, file, machine_config, write_files, write_manifests
+from beds.fleet import LEASES, POLICY, POOLS, ROLE, BareCluster, Fleet, Witness
 from beds.images import os_image_stream
 from beds.kube import NODES, OPERATOR_NAMESPACE, MissingProgram
 from beds.kube_host import DRAINING_FILE, HARMLESS_FILE
 from beds.os_host import version_of
 from beds.parts import missing, need
+from beds.process import Daemon
 from beds.relay import Relay
 from beds.release import push_named_stream
 from beds.reports import wait_for_event
@@ -167,7 +169,10 @@ def test_a_halt_stands_until_a_retry_or_another_target(bare, tmp_path):
         assert "0 of 3 updated" in text and text.count("waiting for a rollout slot") == 2
         assert "no MachineConfigPool other" in admin.run("retry", "--pool", "other", expect=1).stderr
 
+        assert "`mcagent retry --pool NAME`" in admin.run("status", "--json").json["advice"]
+
         (tmp_path / "mended").touch()
+        assert "stands until `mcagent retry --pool NAME`" in admin.run("retry").stdout
         admin.run("retry", "--pool", "halt")
         mended = fleet.wait_until_updated(old)
         assert len(having(fleet, "bad")) == 3 and not fleet.leases("halt")
@@ -190,6 +195,83 @@ def test_a_halt_stands_until_a_retry_or_another_target(bare, tmp_path):
         fleet.wait_until_updated(mended)
         assert len(having(fleet, "corrected")) == 3
         fleet.wait_for(lambda: not fleet.leases("halt"), "the halt to go")
+
+
+def block_drain(fleet, name):
+    workloads = Workloads(fleet.cluster, name)
+    workloads.run("db-0")
+    workloads.protect("db", 1)
+    return workloads
+
+
+def wait_until_draining(fleet, name):
+    fleet.wait_for(lambda: "db-0" in fleet.node(name).get("waiting-for", ""), "the pod to be named")
+
+
+def test_an_admins_rollback_halts_the_pool_before_its_drain_has_ended(bare, tmp_path):
+    with Fleet(bare, tmp_path, "back") as fleet:
+        old = settle(fleet, "back-a")
+        set_config(fleet, "new")
+        new = fleet.wait_until_updated(old)["configuration"]["name"]
+        block_drain(fleet, "back-a")
+        admin = fleet.members["back-a"]
+        rollback = Daemon(admin.agent.command("rollback", *admin.options), tmp_path / "log", environment())
+        try:
+            wait_until_draining(fleet, "back-a")
+            fleet.wait_for_condition("Halted")
+        finally:
+            rollback.stop()
+        [halt] = admin.run("status", "--pool", "back", "--json").json["halts"]
+        assert (halt["target"]["config"], halt["reason"]) == (new, "`mcagent rollback`")
+        assert having(fleet, "new") == {"back-a"}
+
+
+def test_a_retry_holds_although_the_failed_node_is_still_going_back(bare, tmp_path):
+    with Fleet(bare, tmp_path, "early") as fleet:
+        old = settle(fleet, "early-a")
+        member = fleet.members["early-a"]
+        # With a directory in the journal's place, the way back cannot end.
+        journal = member.agent.root / "var/lib/mcagent/journal"
+        spoil = f"mv {journal} {tmp_path}; mkdir {journal}; false"
+        set_config(fleet, "new", check=f"test -e {tmp_path}/mended || ({spoil})")
+        fleet.wait_for_condition("Halted")
+        (tmp_path / "mended").touch()
+        member.run("retry", "--pool", "early")
+        fleet.wait_for(lambda: not fleet.leases("halt"), "the halt to go")
+        assert member.agent.status()["phase"] == "revert"
+
+        journal.rmdir()
+        (tmp_path / "journal").rename(journal)
+        member.daemon.process.send_signal(signal.SIGHUP)
+        assert fleet.wait_until_updated(old)["Halted"]["status"] == "False"
+
+
+def test_a_standstill_names_the_node_or_the_admin_that_it_waits_for(bare, tmp_path):
+    with Fleet(bare, tmp_path, "still") as fleet:
+        fleet.settings += "reboot=no\n"
+        member = fleet.add("still-a")
+        fleet.add_node("still-b")
+        fleet.cordon("still-b")
+        set_config(fleet, "new")
+        member.start()
+        status = fleet.wait_for_condition("Updating", reason="NodesUnavailable")
+        assert "Node still-b is cordoned" in status["Updating"]["message"]
+        assert "Waits for: still-b" in member.run("status", "--pool", "still").stdout
+
+        fleet.cordon("still-b", False)
+        fleet.wait_for(lambda: fleet.node("still-a").get("waiting-for") == "an admin's reboot", "the reason")
+        fleet.wait_for(lambda: "reason" not in fleet.status()["Updating"], "the blocker to go")
+
+
+def test_a_problem_goes_with_its_target_although_the_next_one_has_to_wait(bare, tmp_path):
+    with Fleet(bare, tmp_path, "typo") as fleet:
+        settle(fleet, "typo-a")
+        fleet.edit_pool(paused=True)
+        set_config(fleet, "new", "relative")
+        fleet.wait_for_condition("NodeDegraded")
+        set_config(fleet, "new")
+        fleet.wait_for_condition("NodeDegraded", status="False")
+        assert (fleet.node("typo-a")["state"], fleet.node("typo-a")["reason"]) == ("Working", "")
 
 
 def test_a_pause_a_cordon_and_the_soak_time_hold_back_even_an_update_with_no_drain(bare, tmp_path):
@@ -248,13 +330,11 @@ def test_a_holder_that_is_deleted_frees_its_slot_and_one_that_restarts_finishes(
     with Fleet(bare, tmp_path, "hold") as fleet:
         old = settle(fleet, "hold-a", "hold-b")
         [holder], last = set(fleet.members) - {fleet.elected()}, fleet.members[fleet.elected()]
-        workloads = Workloads(bare, holder)
-        workloads.run("db-0")
-        workloads.protect("db", 1)
+        workloads = block_drain(fleet, holder)
         gate, entered = tmp_path / "gate", tmp_path / "entered"
         set_config(fleet, "new", check=f"touch {entered}; until test -e {gate}; do sleep 0.1; done")
         member = fleet.members[holder]
-        fleet.wait_for(lambda: "db-0" in fleet.node(holder).get("waiting-for", ""), "the pod to be named")
+        wait_until_draining(fleet, holder)
         assert f"pod {workloads.namespace}/db-0" in member.agent.status()["waitingFor"]
 
         member.kill()
@@ -279,9 +359,7 @@ def test_a_pod_that_never_leaves_ends_the_drain_at_its_deadline_however_often_ob
         member.kill()
         write_files(member.agent.root, {"etc/mcagent/mcagent.conf.d/drain.conf": "drain-timeout-s=4\n"})
         member.start()
-        workloads = Workloads(bare, "stay-a")
-        workloads.run("db-0")
-        workloads.protect("db", 1)
+        workloads = block_drain(fleet, "stay-a")
         fleet.edit_pool(paused=True)
         set_config(fleet, "new")
         wait_until_asking(fleet, 1)
@@ -462,19 +540,33 @@ def test_a_layered_pool_moves_only_with_config_and_image_and_a_slot_for_both(bar
 def test_the_agent_keeps_out_of_a_cluster_whose_controller_runs(bare, tmp_path):
     leases = f"/apis/coordination.k8s.io/v1/namespaces/{OPERATOR_NAMESPACE}/leases"
     bare.request("POST", "/api/v1/namespaces", {"metadata": {"name": OPERATOR_NAMESPACE}})
-    with Fleet(bare, tmp_path, "rival") as fleet:
-        member = fleet.add("rival-a")
-        set_config(fleet, "old")
+
+    @contextmanager
+    def controller():
         bare.request("POST", leases, {"metadata": {"name": "machine-config-controller"},
                                       "spec": {"holderIdentity": "machine-config-controller-0"}})
         try:
+            yield
+        finally:
+            bare.request("DELETE", f"{leases}/machine-config-controller")
+
+    with Fleet(bare, tmp_path, "rival") as fleet:
+        member = fleet.add("rival-a")
+        set_config(fleet, "old")
+        with controller():
             assert member.run("--once", "--json", expect=1).codes == ["SourceConflict"]
             member.start()
             fleet.wait_for(lambda: "SourceConflict" in member.log(), "the refusal")
             assert "state" not in fleet.node("rival-a") and not fleet.leases("leader")
-        finally:
-            bare.request("DELETE", f"{leases}/machine-config-controller")
         fleet.wait_until_updated()
+
+        # One that comes in the middle of a drain would not lift the agent's cordon.
+        block_drain(fleet, "rival-a")
+        set_config(fleet, "new")
+        wait_until_draining(fleet, "rival-a")
+        with controller():
+            fleet.wait_for(lambda: not fleet.node("rival-a")["unschedulable"], "the uncordon")
+            assert member.read(DRAINING_FILE) == "old"
 
 
 def test_admission_keeps_an_agent_to_its_own_node_and_pods(bare, tmp_path):
@@ -520,3 +612,26 @@ def test_admission_keeps_an_agent_to_its_own_node_and_pods(bare, tmp_path):
             fleet.wait_for(lambda: send(user, *eviction("other")) is False, "the policy to see the pod")
             assert [send(user, *each) for each in allowed] == [True] * len(allowed)
             assert [send(user, *each) for each in denied] == [False] * len(denied)
+
+
+def test_a_kind_that_cannot_be_read_is_named_until_it_is_back(bare, tmp_path):
+    [definition] = [each for each in yaml.safe_load_all((POLICY / "crds.yaml").read_text())
+                    if each["spec"]["names"]["kind"] == "KubeletConfig"]
+    path = f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{definition['metadata']['name']}"
+    with Fleet(bare, tmp_path, "kind") as fleet:
+        fleet.edit_pool({"mcagent/soak-seconds": "100000"})
+        member = fleet.add("kind-a")
+        set_config(fleet, "old")
+        member.start()
+        fleet.wait_for_condition("Updated")
+
+        def warnings():
+            return [each for each in member.agent.status()["warnings"] if "cannot follow" in each]
+
+        bare.request("DELETE", path)
+        try:
+            fleet.wait_for(lambda: "cannot read" in fleet.node("kind-a").get("waiting-for", ""), "the note")
+            fleet.wait_for(lambda: "kubeletconfigs" in "".join(warnings()), "the warning")
+        finally:
+            bare.define(definition)
+        fleet.wait_for(lambda: not warnings() and "waiting-for" not in fleet.node("kind-a"), "the recovery")

@@ -1,5 +1,6 @@
 #include "common/collections.h"
 #include "daemon/rollout/pool-status.h"
+#include "daemon/rollout/roster.h"
 #include "policy/rollout/turn.h"
 
 #include <string.h>
@@ -43,13 +44,8 @@ view(World *world, const char *elected)
 static GArray *
 decide(World *world, const char *elected)
 {
-    McaFleet fleet = view(world, elected);
-    GArray *moves = mca_fleet_decide(&fleet);
-
-    g_ptr_array_unref(fleet.members);
-    g_ptr_array_unref(fleet.slots);
-    g_ptr_array_unref(fleet.halts);
-    return moves;
+    g_auto(McaFleet) fleet = view(world, elected);
+    return mca_fleet_decide(&fleet);
 }
 
 static guint
@@ -150,6 +146,27 @@ test_who_is_admitted(void)
 }
 
 static void
+test_who_keeps_all_others_waiting(void)
+{
+    static const struct {
+        const char *nodes;
+        guint budget;
+        const char *blocker;
+    } cases[] = {
+        {"- d w", 1, "b"},   {"- d w", 2, NULL}, {"- d -", 1, NULL},   {"- 0c w", 1, NULL},
+        {"- wc wc", 1, "c"}, {"od c w", 1, "b"}, {"m omd wm", 3, "b"}, {"- wc w", 1, NULL},
+    };
+
+    for (gsize i = 0; i < G_N_ELEMENTS(cases); i++) {
+        World world = parse_world(cases[i].nodes, cases[i].budget);
+        g_auto(McaFleet) fleet = view(&world, "a");
+        const McaMember *blocker = mca_fleet_find_blocker(&fleet);
+        g_test_message("%s", cases[i].nodes);
+        g_assert_cmpstr(blocker != NULL ? blocker->name : NULL, ==, cases[i].blocker);
+    }
+}
+
+static void
 test_pauses_and_halts(void)
 {
     static const struct {
@@ -208,6 +225,7 @@ test_when_a_slot_goes_back(void)
         {{MCA_STAGE_WANTS_SLOT, {"old"}, {"newer"}}, FALSE, MCA_TURN_RELEASE},
         {{MCA_STAGE_WANTS_SLOT, {"new"}, {"new", "image"}}, FALSE, MCA_TURN_RELEASE},
         {{MCA_STAGE_HELD_BACK, {"old"}, {"new"}}, FALSE, MCA_TURN_RELEASE},
+        {{MCA_STAGE_HELD_BACK, {"old"}, {"new"}, .rebooted = TRUE}, FALSE, MCA_TURN_KEEP},
     };
 
     for (gsize i = 0; i < G_N_ELEMENTS(cases); i++) {
@@ -362,6 +380,7 @@ main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/rollout/who-is-admitted", test_who_is_admitted);
     g_test_add_func("/rollout/pauses-and-halts", test_pauses_and_halts);
+    g_test_add_func("/rollout/who-keeps-all-others-waiting", test_who_keeps_all_others_waiting);
     g_test_add_func("/rollout/when-a-slot-goes-back", test_when_a_slot_goes_back);
     g_test_add_func("/rollout/counts-lag-until-all-are-ready", test_counts_lag_until_all_are_ready);
     g_test_add_func("/rollout/three-stale-leaders-keep-the-budget", test_three_stale_leaders_keep_the_budget);
