@@ -7,6 +7,7 @@ import random
 import signal
 import ssl
 from contextlib import closing, contextmanager
+from datetime import datetime, timedelta, timezone
 
 import pytest
 import yaml
@@ -14,7 +15,7 @@ import yaml
 from beds.agent import API_VERSION, environment, file, machine_config, write_files, write_manifests
 from beds.fleet import LEASES, POLICY, POOLS, ROLE, BareCluster, Fleet, Witness
 from beds.images import os_image_stream
-from beds.kube import NODES, OPERATOR_NAMESPACE, MissingProgram
+from beds.kube import NODES, OPERATOR_NAMESPACE, PREFIX, MissingProgram
 from beds.kube_host import DRAINING_FILE, HARMLESS_FILE
 from beds.os_host import version_of
 from beds.parts import missing, need
@@ -258,9 +259,30 @@ def test_a_standstill_names_the_node_or_the_admin_that_it_waits_for(bare, tmp_pa
         assert "Node still-b is cordoned" in status["Updating"]["message"]
         assert "Waits for: still-b" in member.run("status", "--pool", "still").stdout
 
+        pressure = {"status": {"conditions": [{"type": "DiskPressure", "status": "True"}]}}
+        bare.request("PATCH", f"{NODES}/still-b/status", pressure)
         fleet.cordon("still-b", False)
+        fleet.wait_for_condition("Updating", message="no node may start while Node still-b is down")
+
+        fleet.set_ready("still-b", True)
         fleet.wait_for(lambda: fleet.node("still-a").get("waiting-for") == "an admin's reboot", "the reason")
         fleet.wait_for(lambda: "reason" not in fleet.status()["Updating"], "the blocker to go")
+
+
+def test_a_node_outside_its_window_asks_for_no_slot_and_a_single_replica_is_not_drained(bare, tmp_path):
+    with Fleet(bare, tmp_path, "shut") as fleet, Witness(bare) as witness:
+        closed, single = fleet.add("shut-a"), fleet.add("shut-b")
+        far_day = datetime.now(timezone.utc) + timedelta(days=3)
+        write_files(closed.agent.root, {"etc/mcagent/mcagent.conf.d/w.conf": f"reboot-windows={far_day:%a}"})
+        bare.request("PATCH", f"{NODES}/{single.name}",
+                     {"metadata": {"annotations": {PREFIX + "controlPlaneTopology": "SingleReplica"}}})
+        block_drain(fleet, single.name)
+        set_config(fleet, "new")
+        fleet.start()
+        fleet.wait_for(lambda: "window" in fleet.node(closed.name).get("waiting-for", ""), "the reason")
+        fleet.wait_for(lambda: fleet.status().get("readyMachineCount") == 1, "the other node's update")
+        assert having(fleet, "new") == {single.name} and "wants-slot" not in fleet.node(closed.name)
+    assert [each.node for each in witness.admissions()] == [single.name] and witness.most_draining() == 0
 
 
 def test_a_problem_goes_with_its_target_although_the_next_one_has_to_wait(bare, tmp_path):
