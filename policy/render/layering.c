@@ -177,7 +177,7 @@ survey_builds(const McaManifests *manifests, const json_t *os_config, const char
             builds.published_for_other |= gave(build, published);
         } else if (succeeded) {
             builds.succeeded = is_better(build, builds.succeeded, published) ? build : builds.succeeded;
-        } else if (has_condition(build, "Failed")) {
+        } else if (has_condition(build, "Failed") || has_condition(build, "Interrupted")) {
             builds.failed = build;
         } else {
             builds.running = build;
@@ -228,8 +228,8 @@ mca_layering_choose(const McaManifests *manifests, const char *pool, const char 
             .awaited = g_strdup_printf("MachineOSBuild %s to succeed", mca_object_get_name(builds.running))};
     if (builds.failed != NULL) {
         mca_reading_refuse(reading, MCA_ERROR_SOURCE_UNAVAILABLE, builds.failed, NULL,
-                           "the build for %s failed, so nothing is changed; mend it, and build again",
-                           config);
+                           "the build for %s %s, so nothing is changed; mend it, and build again", config,
+                           has_condition(builds.failed, "Failed") ? "failed" : "was interrupted");
         return (McaLayering){0};
     }
     if (pre_built != NULL && !builds.others_succeeded &&

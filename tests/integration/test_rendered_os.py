@@ -157,6 +157,9 @@ def test_builds_decide_which_image_goes_with_a_config(agent):
     assert outcome(os_config(OLD), theirs) == "Working"
     assert outcome(os_config(OLD), os_build(ours, "Building")) == "Working"
     assert outcome(os_config(OLD), theirs, os_build(ours, "Failed")) == ["SourceUnavailable"]
+    stopped = os_build(ours, "Interrupted", name="stopped")
+    assert outcome(os_config(OLD), stopped) == ["SourceUnavailable"]
+    assert outcome(os_config(OLD), stopped, os_build(ours, "Building")) == "Working"
     assert outcome(os_config(OLD), theirs, os_build(ours, "Succeeded", NEW)) == NEW
     assert [outcome(os_config(image), *twice) for image in (OLD, NEW)] == [OLD, NEW]
     assert outcome(os_config(pre_built=OLD)) == OLD
