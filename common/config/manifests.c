@@ -266,6 +266,15 @@ compare_names(gconstpointer a, gconstpointer b, gpointer info)
     return order != 0 ? order : g_strcmp0(mca_object_get_name(first), mca_object_get_name(second));
 }
 
+/* Equal objects can have their keys in different orders, which would show in what is rendered. */
+static json_t *
+choose_copy(json_t *first, json_t *second)
+{
+    g_autoptr(GBytes) first_text = mca_json_dump(first, JSON_COMPACT);
+    g_autoptr(GBytes) second_text = mca_json_dump(second, JSON_COMPACT);
+    return g_bytes_compare(first_text, second_text) <= 0 ? first : second;
+}
+
 /* Which of two objects with one name wins would depend on the names of their files. */
 GPtrArray *
 mca_manifests_list(const McaManifests *manifests, McaObjectKind kind, const McaReading *reading)
@@ -292,7 +301,9 @@ mca_manifests_list(const McaManifests *manifests, McaObjectKind kind, const McaR
         } else if (last == NULL || compare_names(&last, &object, info) != 0) {
             g_ptr_array_add(listed, object);
             last = object;
-        } else if (!json_equal(last, object)) {
+        } else if (json_equal(last, object)) {
+            listed->pdata[listed->len - 1] = last = choose_copy(last, object);
+        } else {
             g_autofree char *place = mca_places_describe(reading->places, last, NULL);
             mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, object, NULL,
                                "metadata.name is taken by %s; rename or remove one", place);

@@ -10,7 +10,7 @@ import yaml
 
 from beds.agent import API_VERSION, ROLE_LABEL, Agent, file, machine_config, make_tree, write_files
 from beds.cluster_configs import (KUBELET_CONF, cluster_object, feature_gate, gates_for, kubelet_config,
-                                  os_config, runtime_config)
+                                  os_config, render, runtime_config)
 from beds.images import Stream, os_image_stream
 from beds.plain import source_of, visible
 from beds.release import cluster_version, controller_config
@@ -78,6 +78,12 @@ def make_objects(rng):
     ]
 
 
+def shuffle_keys(rng, value):
+    if isinstance(value, dict):
+        return {key: shuffle_keys(rng, value[key]) for key in rng.sample(list(value), len(value))}
+    return [shuffle_keys(rng, item) for item in value] if isinstance(value, list) else value
+
+
 def scatter(rng, objects, directory):
     """Shuffles the objects, repeats some, and deals them out to files of any name, format and depth."""
     left = objects + rng.sample(objects, 2)
@@ -99,7 +105,11 @@ def test_any_order_naming_and_splitting_of_files_gives_the_same_bytes(agent, man
     objects = make_objects(rng) + [
         os_image_stream(Stream("nine", *IMAGES[:2]), Stream("ten", *IMAGES[2:])),
         os_config(pre_built=rng.choice([None, IMAGES[2]]))]
+    name = render(agent, *objects).json["metadata"]["name"]
+    # The output keeps the order of a manifest's keys, so each run gets the same copies.
+    objects = [shuffle_keys(rng, each) for each in objects * 2]
     expected = agent.run("render", "--from", source_of(agent, *objects)).stdout
+    assert name in expected
     for path in (KUBELET_CONF, "01-ctrcfg-pidsLimit", "containers/policy.json", "crio/policies/qa.json",
                  "containers/registries.conf", "containers/registries.d"):
         assert path in expected
