@@ -78,13 +78,11 @@ check_is_free(const char *directory, GError **error)
     g_autofree char *earlier = NULL;
     struct stat found;
 
-    if (g_file_test(containerfile, G_FILE_TEST_IS_REGULAR) &&
-        g_file_get_contents(containerfile, &earlier, NULL, NULL) &&
-        g_str_has_prefix(earlier, MCA_CONTAINERFILE_MARK))
-        return TRUE;
+    if (g_file_test(containerfile, G_FILE_TEST_IS_REGULAR))
+        (void)g_file_get_contents(containerfile, &earlier, NULL, NULL);
     for (const char *const *name = mca_build_context_names; *name != NULL; name++) {
         g_autofree char *path = g_build_filename(directory, *name, NULL);
-        if (lstat(path, &found) == 0)
+        if (lstat(path, &found) == 0 && (earlier == NULL || !mca_build_context_had(earlier, *name)))
             return mca_fail(error, MCA_ERROR_HOST,
                             "%s is not from an earlier render; move it away, or name another directory",
                             path);
@@ -100,12 +98,16 @@ write_context(const char *directory, GHashTable *files, GError **error)
     if (!check_is_free(directory, error))
         return FALSE;
 
+    /* In this order, the Containerfile lists all that is ours wherever the work stops. */
+    for (const char *const *name = mca_build_context_names; *name != NULL; name++) {
+        g_autofree char *path = g_build_filename(directory, *name, NULL);
+        if (!g_hash_table_contains(files, *name) && unlink(path) != 0 && errno != ENOENT)
+            return mca_fail(error, MCA_ERROR_HOST, "%s: %s; remove it", path, g_strerror(errno));
+    }
     for (const char *const *name = mca_build_context_names; *name != NULL; name++) {
         g_autofree char *path = g_build_filename(directory, *name, NULL);
         GBytes *contents = g_hash_table_lookup(files, *name);
 
-        if (contents == NULL && unlink(path) != 0 && errno != ENOENT)
-            return mca_fail(error, MCA_ERROR_HOST, "%s: %s; remove it", path, g_strerror(errno));
         if (contents != NULL && !g_file_set_contents(path, g_bytes_get_data(contents, NULL),
                                                      (gssize)g_bytes_get_size(contents), error))
             return FALSE;

@@ -16,6 +16,9 @@
 #define PUSH_SPEC "push-spec"
 #define OS_BUILD "machineosbuild.yaml.in"
 #define MOUNTS "/run/mcagent-"
+/* The Containerfile's first two lines, by which an earlier context is known. The files' names follow. */
+#define MARK "# Written by mcagent render, which replaces it.\n"
+#define INVENTORY MARK "# Written with it:"
 
 const char *const mca_build_context_names[] = {MCA_CONTAINERFILE, CONFIG_TAR, SCRIPT, PACKAGES,
                                                PUSH_SPEC,         OS_BUILD,   NULL};
@@ -257,6 +260,32 @@ put_destination(Context *context, const json_t *os_config, const json_t *spec)
     put_text(context, OS_BUILD, yaml);
 }
 
+static void
+put_containerfile(Context *context)
+{
+    g_autoptr(GString) text = g_string_new(INVENTORY);
+
+    for (const char *const *name = mca_build_context_names; *name != NULL; name++)
+        if (g_hash_table_contains(context->files, *name))
+            g_string_append_printf(text, " %s", *name);
+    g_string_append_printf(text, "\n%s", context->steps->str);
+    put_text(context, MCA_CONTAINERFILE, text->str);
+}
+
+gboolean
+mca_build_context_had(const char *containerfile, const char *name)
+{
+    if (g_str_equal(name, MCA_CONTAINERFILE))
+        return g_str_has_prefix(containerfile, MARK);
+    if (!g_str_has_prefix(containerfile, INVENTORY))
+        return FALSE;
+
+    const char *rest = containerfile + strlen(INVENTORY);
+    g_autofree char *line = g_strndup(rest, strcspn(rest, "\n"));
+    g_auto(GStrv) names = g_strsplit(line, " ", -1);
+    return g_strv_contains((const char *const *)names, name);
+}
+
 GHashTable *
 mca_build_context_new(const McaManifests *manifests, const char *pool, const McaConfig *config,
                       McaFindings *findings)
@@ -273,7 +302,7 @@ mca_build_context_new(const McaManifests *manifests, const char *pool, const Mca
     g_autoptr(json_t) spec = mca_layering_read_spec(os_config, &reading);
     g_autoptr(GHashTable) files =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_bytes_unref);
-    g_autoptr(GString) steps = g_string_new(MCA_CONTAINERFILE_MARK);
+    g_autoptr(GString) steps = g_string_new(NULL);
     Context context = {config, &reading, files, steps};
     g_autofree char *base = choose_base(&context, os_config);
 
@@ -286,7 +315,7 @@ mca_build_context_new(const McaManifests *manifests, const char *pool, const Mca
     /* Last, so that they are on the result whichever stage that starts from. */
     g_string_append_printf(steps, "\nLABEL machineconfig=%s machineconfigpool=%s baseOSContainerImage=%s\n",
                            name, pool, base);
-    put_text(&context, MCA_CONTAINERFILE, steps->str);
     put_destination(&context, os_config, spec);
+    put_containerfile(&context);
     return mca_findings_ok(findings) ? g_steal_pointer(&files) : NULL;
 }

@@ -250,6 +250,18 @@ def test_an_earlier_context_is_replaced_and_other_files_stay(agent, tmp_path):
     assert "--output" in agent.run("render", "--format", "containerfile", expect=2).stderr
 
 
+@pytest.mark.parametrize("extensions", [[], ["sysstat"]], ids=["not needed", "needed"])
+def test_a_file_that_the_user_adds_to_a_context_is_not_taken_for_the_renders(agent, tmp_path, extensions):
+    context, plain = tmp_path / "context", machine_config("a", osImageURL=BASE)
+    write_context(agent, context, plain, layered())
+    write_files(context, {"packages": "the user's"})
+    before = snapshot(context)
+
+    more = machine_config("b", extensions=extensions, baseOSExtensionsContainerImage=BASE)
+    result = write_context(agent, context, plain, more, layered(), expect=1)
+    assert "packages is not from an earlier render" in result.stderr and snapshot(context) == before
+
+
 @pytest.mark.parametrize("spec, objects, message", [
     ({}, [], "pool worker is not layered"),
     ({"osImageURL": ""}, [layered()], "no OS image to build on"),
