@@ -294,6 +294,7 @@ libmca_a_SOURCES = \
 	policy/plan/os.c \
 	policy/plan/plan.c policy/plan/plan.h \
 	policy/plan/preflight.c \
+	policy/plan/reserved.c policy/plan/reserved.h \
 	policy/plan/snapshot.c policy/plan/snapshot.h \
 	policy/plan/stand-in.c policy/plan/stand-in.h \
 	policy/plan/storage.c \

@@ -274,6 +274,34 @@ mca_config_parse(GBytes *bytes, const char *file, McaFindings *findings)
     return read_config(manifest, FALSE, &(McaReading){places, findings});
 }
 
+static gboolean
+is_root(const McaOwner *owner)
+{
+    return owner->id <= 0 && (owner->name == NULL || g_str_equal(owner->name, "root"));
+}
+
+gboolean
+mca_entry_is_roots(const McaEntry *entry)
+{
+    return is_root(&entry->user) && is_root(&entry->group);
+}
+
+static int
+compare_with_entry(const void *path, const void *entry)
+{
+    return strcmp(path, (*(const McaEntry *const *)entry)->path);
+}
+
+const McaEntry *
+mca_config_find_entry(const McaConfig *config, const char *path)
+{
+    const GPtrArray *entries = config->entries;
+    const McaEntry *const *found =
+        entries->len > 0 ? bsearch(path, entries->pdata, entries->len, sizeof(gpointer), compare_with_entry)
+                         : NULL;
+    return found != NULL ? *found : NULL;
+}
+
 static int
 compare_with_unit(const void *name, const void *unit)
 {

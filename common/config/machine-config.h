@@ -81,6 +81,12 @@ void mca_config_free(McaConfig *config);
  * one. */
 McaConfig *mca_config_parse(GBytes *bytes, const char *file, McaFindings *findings);
 
+/* Whether @entry names no user or group but root. */
+gboolean mca_entry_is_roots(const McaEntry *entry);
+
+/* The file, directory or link at @path, or NULL. */
+const McaEntry *mca_config_find_entry(const McaConfig *config, const char *path);
+
 /* The unit @name, or NULL. */
 const McaUnit *mca_config_find_unit(const McaConfig *config, const char *name);
 

@@ -5,7 +5,7 @@
 #include "common/limits.h"
 #include "common/paths.h"
 #include "common/text.h"
-#include "policy/node/certificates.h"
+#include "policy/plan/reserved.h"
 
 #define MAX_DETAIL_BYTES 1000
 
@@ -151,14 +151,11 @@ make_parents(McaDraft *draft, const McaClaimant *by, const char *path, McaInode 
 GPtrArray *
 mca_draft_list_reserved(McaDraft *draft)
 {
-    static const char *const own[] = {
-        MCA_CURRENT_CONFIG, MCA_CURRENT_IMAGE, MCA_ORIGINALS_DIR, MCA_STAMPS_DIR,
-        MCA_LEDGER,         MCA_STATE_DIR,     MCA_FORCE_FILE,    MCA_CERTIFICATES_RECORD};
     GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
 
-    for (gsize i = 0; i < G_N_ELEMENTS(own); i++) {
-        char *resolved = mca_tree_resolve(draft->facts->tree, own[i], MCA_RESOLVE_TRUSTING, NULL);
-        g_ptr_array_add(paths, g_strdup(own[i]));
+    for (const char *const *own = mca_reserved_paths; *own != NULL; own++) {
+        char *resolved = mca_tree_resolve(draft->facts->tree, *own, MCA_RESOLVE_TRUSTING, NULL);
+        g_ptr_array_add(paths, g_strdup(*own));
         if (resolved != NULL)
             g_ptr_array_add(paths, resolved);
     }
@@ -169,8 +166,7 @@ static const char *
 find_reserved(const McaDraft *draft, const char *path, const McaInode *inode)
 {
     MCA_FOREACH (const char, reserved, draft->reserved)
-        if (mca_path_is_within(path, reserved) ||
-            (inode->type != MCA_INODE_DIRECTORY && mca_path_is_within(reserved, path)))
+        if (mca_reserved_is_hit(reserved, path, inode->type))
             return reserved;
     return NULL;
 }

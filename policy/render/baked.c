@@ -19,12 +19,6 @@ typedef struct {
 } Baking;
 
 static gboolean
-is_root(const McaOwner *owner)
-{
-    return owner->id <= 0 && (owner->name == NULL || g_str_equal(owner->name, "root"));
-}
-
-static gboolean
 is_in_closed_directory(const Baking *baking, const char *path)
 {
     MCA_FOREACH (const char, directory, baking->closed)
@@ -77,7 +71,7 @@ find_objection(const Baking *baking, const McaEntry *entry)
         return "no update brings that path from an image";
     if (entry->type != MCA_INODE_SYMLINK && entry->contents == NULL)
         return "it depends on what the host has";
-    if (!is_root(&entry->user) || !is_root(&entry->group))
+    if (!mca_entry_is_roots(entry))
         return "it is not root's";
     if (is_in_closed_directory(baking, entry->path) || mca_path_may_be_secret(entry->path) ||
         (entry->contents != NULL && may_hold_secret(entry)))

@@ -4,6 +4,7 @@
 #include "common/config/contents.h"
 #include "common/config/ignition.h"
 #include "common/paths.h"
+#include "policy/plan/reserved.h"
 
 #define LOWER_MODE_BITS 0777
 
@@ -158,6 +159,58 @@ add_record(json_t *ignition, GBytes *record)
 }
 
 static void
+refuse_reserved(const McaEntry *entry, McaFindings *findings)
+{
+    for (const char *const *own = mca_reserved_paths; *own != NULL; own++) {
+        if (!mca_reserved_is_hit(*own, entry->path, entry->type))
+            continue;
+        mca_findings_refuse(findings, MCA_ERROR_RESERVED_PATH,
+                            "%s: %s is the agent's own; choose another path", entry->where, *own);
+        return;
+    }
+}
+
+/* Whether @entry is what a unit puts at its path: a file of @contents, or with NULL a mask. */
+static gboolean
+says_the_same(const McaEntry *entry, GBytes *contents)
+{
+    if (!mca_entry_is_roots(entry))
+        return FALSE;
+    if (contents == NULL)
+        return entry->type == MCA_INODE_SYMLINK && g_str_equal(entry->target, "/dev/null");
+    return entry->contents != NULL && g_bytes_equal(entry->contents, contents) &&
+           (entry->mode == MCA_UNSET || entry->mode == 0644);
+}
+
+static void
+refuse_rival(const McaEntry *entry, const McaUnit *unit, McaFindings *findings)
+{
+    mca_findings_refuse(findings, MCA_ERROR_PATH_CONFLICT, "%s: %s is also claimed by %s; keep one of them",
+                        unit->where, entry->path, entry->where);
+}
+
+/* Ignition would write one over the other, and the agent would then refuse every plan. */
+static void
+refuse_rivals(const McaConfig *config, const McaUnit *unit, McaFindings *findings)
+{
+    g_autofree char *path = g_strconcat(MCA_UNITS_DIR "/", unit->name, NULL);
+    const McaEntry *entry = mca_config_find_entry(config, path);
+    GBytes *contents = unit->mask == MCA_CHOICE_YES ? NULL : unit->contents;
+    gboolean writes = unit->mask == MCA_CHOICE_YES || contents != NULL;
+
+    if (entry != NULL && (writes ? !says_the_same(entry, contents)
+                                 : unit->mask == MCA_CHOICE_NO && says_the_same(entry, NULL)))
+        refuse_rival(entry, unit, findings);
+
+    MCA_FOREACH (const McaDropin, dropin, unit->dropins) {
+        g_autofree char *dropin_path = g_strconcat(path, ".d/", dropin->name, NULL);
+        entry = mca_config_find_entry(config, dropin_path);
+        if (entry != NULL && dropin->contents != NULL && !says_the_same(entry, dropin->contents))
+            refuse_rival(entry, unit, findings);
+    }
+}
+
+static void
 refuse_obstacles(const McaConfig *config, McaFindings *findings)
 {
     if (mca_json_get_string(config->spec, "config.ignition.config.replace.source") != NULL)
@@ -168,11 +221,9 @@ refuse_obstacles(const McaConfig *config, McaFindings *findings)
             config->where);
 
     MCA_FOREACH (const McaEntry, entry, config->entries)
-        if (mca_path_is_within(entry->path, MCA_CURRENT_CONFIG) ||
-            (entry->type != MCA_INODE_DIRECTORY && mca_path_is_within(MCA_CURRENT_CONFIG, entry->path)))
-            mca_findings_refuse(findings, MCA_ERROR_RESERVED_PATH,
-                                "%s: " MCA_CURRENT_CONFIG " is the agent's own; choose another path",
-                                entry->where);
+        refuse_reserved(entry, findings);
+    MCA_FOREACH (const McaUnit, unit, config->units)
+        refuse_rivals(config, unit, findings);
 
     g_auto(GStrv) unwanted =
         mca_json_to_strv(mca_json_get(config->spec, "config.kernelArguments.shouldNotExist"));

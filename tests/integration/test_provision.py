@@ -170,6 +170,39 @@ def test_what_would_spoil_the_install_is_refused(agent, sections, complaint):
     assert complaint in result.stderr and result.stdout == ""
 
 
+UNIT, DROPIN, TEXT = f"/{UNITS}/a.service", f"/{UNITS}/a.service.d/b.conf", "[Unit]\n"
+MASK = {"path": UNIT, "target": "/dev/null"}
+
+
+def unit(**fields):
+    return [{"name": "a.service", **fields}]
+
+
+@pytest.mark.parametrize("parts, code", [
+    *(({"files": [file(path, "x")]}, "ReservedPath") for path in (
+        f"/{RECORDS}/currentimage", f"/{RECORDS}/orig/a", f"/{RECORDS}/noorig/a", "/var/lib/mcagent/a",
+        f"/{RECORDS}/mcagent-ledger.json", f"/{RECORDS}/mcagent-certificates.json")),
+    ({"directories": [{"path": "/var/lib/mcagent"}]}, "ReservedPath"),
+    ({"directories": [{"path": f"/{RECORDS}"}], "files": [file(f"/{RECORDS}/other", "x")]}, None),
+    ({"files": [file(UNIT, "#")], "units": unit(contents=TEXT)}, "PathConflict"),
+    ({"files": [file(UNIT, TEXT, mode=0o600)], "units": unit(contents=TEXT)}, "PathConflict"),
+    ({"files": [file(UNIT, TEXT)], "units": unit(contents=TEXT, mask=True)}, "PathConflict"),
+    ({"links": [MASK], "units": unit(mask=False)}, "PathConflict"),
+    *(({"files": [file(DROPIN, "#")], "units": unit(dropins=[{"name": "b.conf", "contents": text}])},
+       "PathConflict") for text in (TEXT, "")),
+    ({"files": [file(UNIT, TEXT)], "units": unit(contents=TEXT)}, None),
+    ({"links": [MASK], "units": unit(mask=True)}, None),
+    ({"files": [file(UNIT, service()), file(DROPIN, TEXT)],
+      "units": unit(enabled=True, dropins=[{"name": "b.conf"}])}, None),
+])
+def test_a_path_is_refused_for_the_install_just_if_the_agent_would_refuse_it(agent, parts, code):
+    source = source_of(agent, machine_config("50-test", **parts))
+    assert agent.plan(source, expect=None).codes == ([code] if code else [])
+    result = render(agent, source, expect=1 if code else 0)
+    words = {"ReservedPath": "is the agent's own", "PathConflict": "is also claimed by"}
+    assert code is None or (words[code] in result.stderr and result.stdout == "")
+
+
 def test_the_output_file_is_private_and_outlasts_a_refusal(agent, tmp_path):
     source = source_of(agent, machine_config("50-test", files=[file("/etc/a", "x")]))
     output = tmp_path / "node.ign"
