@@ -1,6 +1,7 @@
 #include "policy/render/generation.h"
 
 #include "common/collections.h"
+#include "common/paths.h"
 
 #include <string.h>
 
@@ -10,15 +11,61 @@
 const McaEntry *
 mca_generation_find_file(const McaGeneration *generation, const char *path)
 {
-    MCA_FOREACH (const McaEntry, entry, generation->supplied->entries)
-        if (entry->contents != NULL && g_str_equal(entry->path, path))
-            return entry;
+    const McaEntry *entry = mca_config_find_entry(generation->supplied, path);
+    return entry != NULL && entry->contents != NULL ? entry : NULL;
+}
+
+static gboolean
+differs(GBytes *contents, const char *text)
+{
+    g_autoptr(GBytes) wanted = g_bytes_new_static(text, strlen(text));
+    return contents != NULL && !g_bytes_equal(contents, wanted);
+}
+
+/* A file would not merge with a supplied unit or drop-in that puts something else at its @path, but conflict
+ * with it. Returns the unit that overrides that with @text; NULL if there is none to override. */
+static json_t *
+make_overriding_unit(const McaGeneration *generation, const char *path, const char *text,
+                     const json_t *origin)
+{
+    if (!g_str_has_prefix(path, MCA_UNITS_DIR "/"))
+        return NULL;
+
+    const char *below = path + strlen(MCA_UNITS_DIR "/");
+    const McaUnit *unit = mca_config_find_unit(generation->supplied, below);
+    if (unit != NULL && (unit->mask == MCA_CHOICE_YES || differs(unit->contents, text)))
+        return json_pack("{s:s, s:s, s:b}", "name", unit->name, "contents", text, "mask", FALSE);
+
+    const char *name = strrchr(path, '/') + 1;
+    g_autofree char *directory = g_path_get_dirname(below);
+    if (!g_str_has_suffix(directory, ".d"))
+        return NULL;
+    directory[strlen(directory) - strlen(".d")] = '\0';
+    if ((unit = mca_config_find_unit(generation->supplied, directory)) == NULL)
+        return NULL;
+
+    MCA_FOREACH (const McaDropin, dropin, unit->dropins) {
+        if (!g_str_equal(dropin->name, name) || !differs(dropin->contents, text))
+            continue;
+        json_t *ours = json_pack("{s:s, s:s}", "name", name, "contents", text);
+        return json_pack("{s:s, s:[o]}", "name", unit->name, "dropins",
+                         mca_places_inherit(generation->reading->places, ours, origin));
+    }
     return NULL;
 }
 
 void
 mca_generation_add_file(McaGeneration *generation, const char *path, const char *text, json_t *origins)
 {
+    const json_t *origin = json_array_get(origins, 0);
+    json_t *unit = make_overriding_unit(generation, path, text, origin);
+    if (unit != NULL) {
+        json_array_append_new(mca_json_get(generation->spec, "config.systemd.units"),
+                              mca_places_inherit(generation->reading->places, unit, origin));
+        if (mca_config_find_entry(generation->supplied, path) == NULL)
+            return;
+    }
+
     const McaEntry *earlier = mca_generation_find_file(generation, path);
     g_autofree char *encoded = g_base64_encode((const guchar *)text, strlen(text));
     json_t *file =
@@ -26,7 +73,7 @@ mca_generation_add_file(McaGeneration *generation, const char *path, const char 
                   earlier != NULL && earlier->mode != MCA_UNSET ? earlier->mode : USUAL_MODE, "overwrite",
                   TRUE, "contents", "source", "data:text/plain;charset=utf-8;base64,", encoded);
 
-    mca_places_inherit(generation->reading->places, file, json_array_get(origins, 0));
+    mca_places_inherit(generation->reading->places, file, origin);
     json_array_append_new(mca_json_get(generation->spec, "config.storage.files"), file);
     json_object_set_new(generation->origins, path, json_copy(origins));
 }

@@ -24,7 +24,7 @@ const McaEntry *mca_generation_find_file(const McaGeneration *generation, const 
 
 /* Adds a file, whose mode is 0644 unless the pool's MachineConfigs give it one. @origins lists the objects
  * that it comes from, at least one, in an order that does not depend on that of reading. Later messages about
- * the file point at the first. */
+ * the file point at the first. It overrides a unit or drop-in of theirs at @path too. */
 void mca_generation_add_file(McaGeneration *generation, const char *path, const char *text, json_t *origins);
 
 /* Adds a kernel argument, unless the pool's MachineConfigs have it. @origin is a value of the manifests. */

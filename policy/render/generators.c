@@ -41,13 +41,16 @@ merge_supplied(GPtrArray *inputs, McaPlaces *places)
 static McaConfig *
 generate(const Generator *generator, McaGeneration *generation)
 {
-    g_autoptr(json_t) spec = json_pack("{s:[], s:{s:{s:s}, s:{s:[]}}}", "kernelArguments", "config",
-                                       "ignition", "version", MCA_IGNITION_VERSION, "storage", "files");
+    g_autoptr(json_t) spec =
+        json_pack("{s:[], s:{s:{s:s}, s:{s:[]}, s:{s:[]}}}", "kernelArguments", "config", "ignition",
+                  "version", MCA_IGNITION_VERSION, "storage", "files", "systemd", "units");
     generation->spec = spec;
     generator->run(generation);
     generation->spec = NULL;
 
     json_t *first = json_array_get(mca_json_get(spec, "config.storage.files"), 0);
+    if (first == NULL)
+        first = json_array_get(mca_json_get(spec, "config.systemd.units"), 0);
     if (first == NULL)
         return NULL;
 

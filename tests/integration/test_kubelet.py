@@ -20,6 +20,7 @@ MOTD = machine_config("10-motd", role=None, files=[file("/etc/motd", "hello\n")]
 GATES = feature_gate(gates_for(NodeLogQuery=True, MemoryQoS=False))
 HEAD = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
 SIZING = "/etc/node-sizing-enabled.env"
+LOGGING = "/etc/systemd/system/kubelet.service.d/20-logging.conf"
 KUBEADM_PATH = "/var/lib/kubelet/config.yaml"
 KUBECONFIG = "apiVersion: v1\nkind: Config\nusers:\n- {name: node, user: {token: hunter2}}\n"
 
@@ -57,8 +58,7 @@ def test_all_kinds_give_one_file_and_none_displaces_another(agent):
     files = files_of(result)
     assert files[SIZING].split() == ["NODE_SIZING_ENABLED=false", "SYSTEM_RESERVED_MEMORY=2Gi",
                                      "SYSTEM_RESERVED_CPU=500m", "SYSTEM_RESERVED_ES=1Gi"]
-    assert files["/etc/systemd/system/kubelet.service.d/20-logging.conf"] == (
-        '[Service]\nEnvironment="KUBELET_LOG_LEVEL=0"\n')
+    assert files[LOGGING] == '[Service]\nEnvironment="KUBELET_LOG_LEVEL=0"\n'
     assert result.json["spec"]["kernelArguments"] == ["systemd.unified_cgroup_hierarchy=1",
                                                       'cgroup_no_v1="all"']
 
@@ -116,6 +116,24 @@ def test_a_compressed_base_is_decoded_and_drop_ins_gather_under_their_unit(agent
     assert written == {**HEAD, "maxPods": 9, "podPidsLimit": 1}
     assert sorted(path.name for path in (agent.root / "etc/systemd/system/kubelet.service.d").iterdir()) == [
         "10-a.conf", "20-logging.conf", "30-b.conf"]
+
+
+@pytest.mark.parametrize("text, files", [("# own", []), ("", []), ("# own", [file(LOGGING, "# own")])],
+                         ids=["other text", "removed", "as a file too"])
+def test_the_log_level_wins_over_a_supplied_drop_in_of_its_name(agent, text, files):
+    dropins = [{"name": "20-logging.conf", "contents": text}, {"name": "30-own.conf", "contents": "# stays"}]
+    own = machine_config("zz-own", files=files, units=[{"name": "kubelet.service", "dropins": dropins}])
+    source = source_of(agent, own, kubelet_config(logLevel=4))
+
+    settle(agent, source)
+    written = agent.root / LOGGING[1:]
+    assert "KUBELET_LOG_LEVEL=4" in written.read_text()
+    assert written.with_name("30-own.conf").read_text() == "# stays"
+
+    parts = agent.run("render", "--explain", "--json", "--from", source).json["parts"]
+    part, = (each for each in parts if each["name"] == "kubelet.service.d/20-logging.conf")
+    assert [[each["object"] for each in part[side]] for side in ("from", "overrides")] == [
+        ["KubeletConfig own"], ["MachineConfig zz-own"]]
 
 
 def test_the_gates_are_those_of_the_releases_version(agent):
