@@ -8,11 +8,40 @@
 #define POOL_SELECTOR "spec.machineConfigPoolSelector"
 #define USUAL_MODE 0644
 
+char *
+mca_generation_locate_target(const McaEntry *entry)
+{
+    if (entry == NULL || entry->target == NULL)
+        return NULL;
+    g_autofree char *parent = g_path_get_dirname(entry->path);
+    return g_canonicalize_filename(entry->target, parent);
+}
+
 const McaEntry *
 mca_generation_find_file(const McaGeneration *generation, const char *path)
 {
     const McaEntry *entry = mca_config_find_entry(generation->supplied, path);
+
+    for (guint hops = 0; entry != NULL && entry->target != NULL && hops < MCA_MAX_SYMLINK_HOPS; hops++) {
+        g_autofree char *target = mca_generation_locate_target(entry);
+        entry = mca_config_find_entry(generation->supplied, target);
+    }
     return entry != NULL && entry->contents != NULL ? entry : NULL;
+}
+
+const McaEntry *
+mca_generation_find_base(const McaGeneration *generation, const char *path)
+{
+    const McaEntry *entry = mca_config_find_entry(generation->supplied, path);
+    const McaEntry *file = mca_generation_find_file(generation, path);
+
+    if (file == NULL && entry != NULL && entry->target != NULL)
+        mca_findings_refuse(
+            generation->reading->findings, MCA_ERROR_INVALID_CONFIG,
+            "%s: a generated file is built on what is there, but this leads to no file of the "
+            "config; supply its target with contents, or remove it",
+            entry->where);
+    return file;
 }
 
 static gboolean

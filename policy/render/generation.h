@@ -18,9 +18,16 @@ typedef struct {
     json_t *origins;             /* from each generated path to the list of objects behind it */
 } McaGeneration;
 
-/* The file with contents that the pool's MachineConfigs put at @path, or NULL. Its @where starts a message.
- */
+/* The path that the link @entry names; NULL for any other entry, and for NULL. */
+char *mca_generation_locate_target(const McaEntry *entry);
+
+/* The file with contents that the pool's MachineConfigs put at @path, or that their links there lead to; or
+ * NULL. Its @where starts a message. */
 const McaEntry *mca_generation_find_file(const McaGeneration *generation, const char *path);
+
+/* The same for a file to build on. Refuses a link that leads elsewhere, since what is behind it would be
+ * lost. */
+const McaEntry *mca_generation_find_base(const McaGeneration *generation, const char *path);
 
 /* Adds a file, whose mode is 0644 unless the pool's MachineConfigs give it one. @origins lists the objects
  * that it comes from, at least one, in an order that does not depend on that of reading. Later messages about

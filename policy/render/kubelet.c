@@ -114,7 +114,7 @@ find_controller(const McaGeneration *generation)
 static json_t *
 make_base(const McaGeneration *generation, json_t *origins)
 {
-    const McaEntry *supplied = mca_generation_find_file(generation, generation->kubelet_config);
+    const McaEntry *supplied = mca_generation_find_base(generation, generation->kubelet_config);
     json_t *controller = find_controller(generation);
     const char *dns = mca_json_get_string(controller, "spec.clusterDNSIP");
     json_t *settings = supplied != NULL ? parse_supplied(supplied, generation->reading->findings)

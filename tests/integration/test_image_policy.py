@@ -1,6 +1,7 @@
 """From image policies, mirror sets and the Image to the files that container tools read."""
 
 import json
+import os
 import random
 import re
 import tomllib
@@ -286,6 +287,48 @@ def test_supplied_registry_settings_stay(agent):
     assert yaml.safe_load(files[ATTACHMENTS]) == {
         "default-docker": {"lookaside": "file:///x"},
         "docker": dict.fromkeys(["m.example/a", "m.example/own", "own.example", "own.example/x"], setting)}
+
+
+def link(path, target, **fields):
+    return machine_config("10-link-" + path.rsplit("/")[-1],
+                          links=[{"path": path, "target": target, **fields}])
+
+
+SETTING = {"use-sigstore-attachments": True}
+BASES = {POLICY: OWN_POLICY, QA: OWN_POLICY, CONF: OWN_CONF,
+         ATTACHMENTS: {"default-docker": {"lookaside": "file:///x"}}}
+OBJECTS = policy("p", "b.example"), mirror_set("m", "a.example", "m.example/a")
+
+
+@pytest.mark.parametrize("path, content", [
+    *BASES.items(), ("/etc/containers/registries.d/a.yaml", {"docker": {"b.example": SETTING}}),
+    (f"{CONF}.d/a.conf", '[[registry]]\nlocation = "b.example/x"\nmirror = [{location = "n.example"}]')],
+    ids=["policy", "namespace", "conf", "attachments", "other attachments", "drop-in"])
+def test_a_supplied_link_stands_for_the_file_that_it_leads_to(agent, path, content):
+    direct = render(agent, supply(path, content), *OBJECTS)
+    if path not in BASES:
+        del direct[path]
+    relative = os.path.relpath("/etc/site/hop", os.path.dirname(path))
+    for links in ([link(path, relative), link("/etc/site/hop", "real")],
+                  [link(path, "/etc/site/real", hard=True)]):
+        files = render(agent, supply("/etc/site/real", content), *links, *OBJECTS)
+        del files["/etc/site/real"]
+        assert files == direct
+
+
+@pytest.mark.parametrize("path", BASES)
+def test_a_link_to_what_the_config_does_not_supply_is_not_built_on(agent, path):
+    for links in [link(path, "/usr/share/theirs")], [link(path, "/etc/loop"), link("/etc/loop", path)]:
+        assert render(agent, *links) == {}
+        result = agent.run("render", "--from", source_of(agent, *links, *OBJECTS), expect=1)
+        assert re.search(rf"yaml:\d+: .* link {path}: .*leads to no file of the config", result.stderr)
+
+
+def test_a_namespaces_link_to_the_clusters_policy_stays_until_it_has_rules_of_its_own(agent):
+    objects = link(QA, "../../containers/policy.json"), policy("p", "b.example")
+    assert QA not in render(agent, *objects)
+    assert list(scopes(render(agent, *objects, policy("q", "a.example", namespace="qa"))[QA])) == [
+        "a.example", "b.example"]
 
 
 def test_building_on_the_generated_files_changes_nothing(agent):

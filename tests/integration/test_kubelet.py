@@ -104,6 +104,14 @@ def test_the_supplied_file_is_the_base_whatever_its_configs_name(agent, dump):
     assert [entry["mode"] for entry in entries(result.json["spec"], "storage", "files")] == [0o600]
 
 
+def test_a_supplied_link_leads_to_the_base_or_is_refused(agent):
+    link = machine_config("10-link", links=[{"path": KUBELET_CONF, "target": "../site.yaml"}])
+    target = machine_config("20-base", files=[file("/etc/site.yaml", json.dumps({**HEAD, "maxPods": 9}))])
+    own = kubelet_config({"podPidsLimit": 1})
+    assert kubelet_of(render(agent, link, target, own)) == {**HEAD, "maxPods": 9, "podPidsLimit": 1}
+    assert "leads to no file of the config" in render(agent, link, own, expect=1).stderr
+
+
 def test_a_compressed_base_is_decoded_and_drop_ins_gather_under_their_unit(agent):
     base = supplying(gzip.compress(yaml.safe_dump({**HEAD, "maxPods": 9}).encode()))
     entries(base["spec"], "storage", "files")[0]["contents"]["compression"] = "gzip"

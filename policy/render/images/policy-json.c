@@ -260,18 +260,27 @@ append_within_budget(const char *piece, size_t size, void *data)
     return *output->budget > 0 ? 0 : -1;
 }
 
+static const McaEntry *
+find_base(const McaGeneration *generation, const char *path)
+{
+    g_autofree char *target = mca_generation_locate_target(mca_config_find_entry(generation->supplied, path));
+    const McaEntry *own =
+        g_strcmp0(target, MCA_TRUST_POLICY_FILE) != 0 ? mca_generation_find_base(generation, path) : NULL;
+    return own != NULL ? own : mca_generation_find_base(generation, MCA_TRUST_POLICY_FILE);
+}
+
 static void
 add_file(McaGeneration *generation, const McaImageRules *rules, const char *namespace, gsize *budget)
 {
     const McaReading *reading = generation->reading;
     g_autofree char *path = namespace != NULL ? g_strconcat(NAMESPACES_DIR, namespace, ".json", NULL)
                                               : g_strdup(MCA_TRUST_POLICY_FILE);
-    const McaEntry *supplied = mca_generation_find_file(generation, path);
-    if (supplied == NULL)
-        supplied = mca_generation_find_file(generation, MCA_TRUST_POLICY_FILE);
-
     g_autoptr(json_t) origins = list_origins(rules, namespace);
-    g_autoptr(json_t) base = json_array_size(origins) > 0 ? load_base(supplied, reading->findings) : NULL;
+    if (json_array_size(origins) == 0)
+        return;
+
+    const McaEntry *supplied = find_base(generation, path);
+    g_autoptr(json_t) base = load_base(supplied, reading->findings);
     if (base == NULL)
         return;
 
@@ -290,6 +299,17 @@ add_file(McaGeneration *generation, const McaImageRules *rules, const char *name
         mca_generation_add_file(generation, path, text->str, origins);
 }
 
+/* Such a link gets the cluster's rules from its target. */
+static gboolean
+links_to_policy(const McaEntry *entry)
+{
+    g_autofree char *target = mca_generation_locate_target(entry);
+    return target != NULL &&
+           (g_str_equal(target, MCA_TRUST_POLICY_FILE) ||
+            (g_str_has_prefix(target, NAMESPACES_DIR) && g_str_has_suffix(target, ".json") &&
+             strchr(target + strlen(NAMESPACES_DIR), '/') == NULL));
+}
+
 /* CRI-O reads a namespace's file instead of policy.json, so one that is supplied needs the cluster's rules
  * too. */
 static json_t *
@@ -301,7 +321,7 @@ list_namespaces(const McaGeneration *generation, const McaImageRules *rules)
         if (policy->namespace != NULL)
             json_object_set_new(namespaces, policy->namespace, json_true());
     MCA_FOREACH (const McaEntry, entry, generation->supplied->entries) {
-        if (!mca_supplied_is_in(entry, NAMESPACES_DIR, ".json"))
+        if (!mca_supplied_is_in(entry, NAMESPACES_DIR, ".json") || links_to_policy(entry))
             continue;
         const char *file = entry->path + strlen(NAMESPACES_DIR);
         g_autofree char *name = g_strndup(file, strlen(file) - strlen(".json"));

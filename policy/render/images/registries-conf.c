@@ -94,7 +94,8 @@ refuse_overlap(const json_t *value, const char *prefix, const McaEntry *entry, c
 
 /* Returns the tables of the supplied file @entry; NULL if it has been refused. */
 static McaRegistries *
-read_supplied(const McaEntry *entry, const McaImageRules *rules, json_t *names, const McaReading *reading)
+read_supplied(const McaEntry *entry, gboolean is_main, const McaImageRules *rules, json_t *names,
+              const McaReading *reading)
 {
     g_autoptr(GError) error = NULL;
     g_autofree char *text = mca_supplied_read(entry, reading->findings);
@@ -103,8 +104,7 @@ read_supplied(const McaEntry *entry, const McaImageRules *rules, json_t *names, 
         return mca_null(error != NULL && mca_supplied_refuse(entry, error, reading->findings));
 
     g_autoptr(json_t) root = mca_toml_parse(text, NULL);
-    if (json_object_get(root, "registries") != NULL && json_object_size(names) > 0 &&
-        g_str_equal(entry->path, MCA_REGISTRIES_CONF))
+    if (json_object_get(root, "registries") != NULL && json_object_size(names) > 0 && is_main)
         mca_findings_refuse(
             reading->findings, MCA_ERROR_INVALID_CONFIG,
             "%s: [registries.*] is the first format, which has no mirrors; write [[registry]] tables",
@@ -151,9 +151,11 @@ static McaRegistries *
 add_tables(McaGeneration *generation, const McaImageRules *rules, json_t *names)
 {
     const McaReading *reading = generation->reading;
-    const McaEntry *entry = mca_generation_find_file(generation, MCA_REGISTRIES_CONF);
+    const McaEntry *entry = json_object_size(names) > 0
+                                ? mca_generation_find_base(generation, MCA_REGISTRIES_CONF)
+                                : mca_generation_find_file(generation, MCA_REGISTRIES_CONF);
     g_autoptr(McaRegistries) supplied =
-        entry != NULL ? read_supplied(entry, rules, names, reading) : mca_registries_parse("", NULL);
+        entry != NULL ? read_supplied(entry, TRUE, rules, names, reading) : mca_registries_parse("", NULL);
     if (supplied == NULL || json_object_size(names) == 0)
         return g_steal_pointer(&supplied);
 
@@ -199,9 +201,11 @@ mca_registries_conf_generate(McaGeneration *generation, const McaImageRules *rul
     if (tables == NULL)
         tables = mca_registries_parse("", NULL);
     MCA_FOREACH (const McaEntry, entry, generation->supplied->entries) {
-        g_autoptr(McaRegistries) dropin = mca_supplied_is_in(entry, DROPINS_DIR, ".conf")
-                                              ? read_supplied(entry, rules, names, generation->reading)
-                                              : NULL;
+        const McaEntry *file = mca_supplied_is_in(entry, DROPINS_DIR, ".conf")
+                                   ? mca_generation_find_file(generation, entry->path)
+                                   : NULL;
+        g_autoptr(McaRegistries) dropin =
+            file != NULL ? read_supplied(file, FALSE, rules, names, generation->reading) : NULL;
         if (dropin != NULL)
             mca_registries_take_tables(tables, dropin);
     }

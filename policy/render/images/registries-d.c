@@ -102,11 +102,17 @@ mca_registries_d_generate(McaGeneration *generation, const McaImageRules *rules,
             MCA_MAX_ENTRIES);
 
     MCA_FOREACH (const McaEntry, entry, generation->supplied->entries) {
-        g_autoptr(json_t) root = mca_supplied_is_in(entry, MCA_ATTACHMENTS_DIRECTORY "/", ".yaml")
-                                     ? load(entry, generation->reading->findings)
-                                     : NULL;
-        leave_to_file(places, entry, root, generation->reading);
-        if (g_str_equal(entry->path, OWN_FILE))
+        if (!mca_supplied_is_in(entry, MCA_ATTACHMENTS_DIRECTORY "/", ".yaml"))
+            continue;
+        gboolean is_own = g_str_equal(entry->path, OWN_FILE);
+        const McaEntry *file = is_own ? mca_generation_find_base(generation, entry->path)
+                                      : mca_generation_find_file(generation, entry->path);
+        if (file == NULL)
+            continue;
+
+        g_autoptr(json_t) root = load(file, generation->reading->findings);
+        leave_to_file(places, file, root, generation->reading);
+        if (is_own)
             json_object_update(document, root);
     }
     if (json_object_size(places) == 0)

@@ -7,7 +7,7 @@
 gboolean
 mca_supplied_is_in(const McaEntry *entry, const char *directory, const char *suffix)
 {
-    return entry->contents != NULL && g_str_has_prefix(entry->path, directory) &&
+    return (entry->contents != NULL || entry->target != NULL) && g_str_has_prefix(entry->path, directory) &&
            strchr(entry->path + strlen(directory), '/') == NULL && g_str_has_suffix(entry->path, suffix);
 }
 

@@ -3,8 +3,8 @@
 
 #include "common/config/machine-config.h"
 
-/* Whether @entry is a file with contents, directly in @directory (with its final slash), that ends in
- * @suffix. */
+/* Whether @entry is a file with contents or a link, directly in @directory (with its final slash), that ends
+ * in @suffix. */
 gboolean mca_supplied_is_in(const McaEntry *entry, const char *directory, const char *suffix);
 
 /* The contents of the file @entry. NULL, with a refusal, if they are no text or too large to build on. */
