@@ -317,6 +317,7 @@ libmca_a_SOURCES = \
 	policy/render/images/rules.c policy/render/images/rules.h \
 	policy/render/images/scope.c policy/render/images/scope.h \
 	policy/render/images/supplied.c policy/render/images/supplied.h \
+	policy/render/imagined-host.c policy/render/imagined-host.h \
 	policy/render/inspector.h \
 	policy/render/kubelet-config.c policy/render/kubelet-config.h \
 	policy/render/kubelet-fields.c policy/render/kubelet-fields.h \

@@ -5,6 +5,7 @@
 #include "daemon/source/policy.h"
 #include "policy/render/build-context.h"
 #include "policy/render/explain.h"
+#include "policy/render/imagined-host.h"
 #include "policy/render/layering.h"
 #include "policy/render/pool.h"
 #include "policy/render/render.h"
@@ -13,6 +14,16 @@ static json_t *
 classify(gpointer discovery, const char *image, GError **error)
 {
     return mca_discovery_classify(discovery, image, error);
+}
+
+/* Faults in the settings are found by the plan that would write them. */
+static char *
+read_kubelet_config(const McaConfig *supplied)
+{
+    g_autoptr(McaTree) host = mca_imagined_host_new(supplied);
+    g_autoptr(McaFindings) told_later = mca_findings_new();
+    g_autoptr(McaSettings) settings = mca_settings_load(host, told_later);
+    return g_strdup(settings->kubelet_config);
 }
 
 /* Takes @config, which is sound. */
@@ -67,7 +78,7 @@ mca_rendering_fill(McaRequest *request, const McaSource *source, const McaManife
     const McaInspector inspector = {classify, discovery};
     const McaRenderOptions options = {settings->pool, settings->kubelet_config,
                                       settings->backend != MCA_BACKEND_NONE ? &inspector : NULL,
-                                      source->explanation};
+                                      source->explanation, read_kubelet_config};
     McaConfig *config = mca_render_with(manifests, catalog, &options, request->findings);
 
     if (config != NULL && !config->faulty && source->explanation != NULL)

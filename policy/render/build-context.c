@@ -2,11 +2,11 @@
 
 #include "common/collections.h"
 #include "common/document/yaml-writer.h"
-#include "common/host/overlay.h"
 #include "common/image/image-ref.h"
 #include "common/text.h"
 #include "policy/os/extension-trees.h"
 #include "policy/render/baked.h"
+#include "policy/render/imagined-host.h"
 #include "policy/render/layering.h"
 #include "policy/rpm/table.h"
 
@@ -126,30 +126,11 @@ add_rows(const Context *context, GString *rows, McaTree *host, const char *relea
         add_row(rows, release, "extension", table->extensions, *name);
 }
 
-/* A host that has nothing but the config's table of packages, if there is one. */
-static McaTree *
-imagine_host(const McaConfig *config)
-{
-    McaTree *host = mca_overlay_new(NULL);
-    g_autoptr(McaInode) directory = mca_inode_new(MCA_INODE_DIRECTORY, 0755, 0, 0);
-    g_autofree char *parent = g_path_get_dirname(MCA_RPM_TABLE_PATH);
-
-    mca_overlay_set(host, "/etc", directory);
-    mca_overlay_set(host, parent, directory);
-    MCA_FOREACH (const McaEntry, entry, config->entries) {
-        if (entry->contents == NULL || !g_str_equal(entry->path, MCA_RPM_TABLE_PATH))
-            continue;
-        g_autoptr(McaInode) file = mca_inode_new_file(entry->contents, 0644, 0, 0);
-        mca_overlay_set(host, entry->path, file);
-    }
-    return host;
-}
-
 /* Only the build sees which release the OS is, so it gets the rows of each that the table tells apart. */
 static void
 put_packages(Context *context)
 {
-    g_autoptr(McaTree) host = imagine_host(context->config);
+    g_autoptr(McaTree) host = mca_imagined_host_new(context->config);
     g_autoptr(McaRpmTable) table = mca_rpm_table_load(host, NULL, NULL);
     g_autoptr(GPtrArray) releases =
         table != NULL ? mca_table_sorted_keys(table->releases) : g_ptr_array_new();

@@ -60,6 +60,16 @@ generate(const Generator *generator, McaGeneration *generation)
                           generation->reading);
 }
 
+/* The host will have the supplied settings, whatever those of the machine that renders. */
+static char *
+choose_kubelet_config(const McaRenderOptions *options, const McaConfig *supplied)
+{
+    char *path = options->read_kubelet_config != NULL ? options->read_kubelet_config(supplied) : NULL;
+    if (path != NULL)
+        return path;
+    return g_strdup(options->kubelet_config != NULL ? options->kubelet_config : MCA_KUBELET_CONFIG);
+}
+
 void
 mca_generators_run(const McaManifests *manifests, const McaCatalog *catalog, const McaRenderOptions *options,
                    GPtrArray *inputs, json_t *origins, const McaReading *reading)
@@ -75,8 +85,7 @@ mca_generators_run(const McaManifests *manifests, const McaCatalog *catalog, con
     g_autofree char *version = catalog != NULL && catalog->release != NULL
                                    ? g_strdup(catalog->release->version)
                                    : mca_release_find_version(manifests, reading);
-    const char *kubelet_config =
-        options->kubelet_config != NULL ? options->kubelet_config : MCA_KUBELET_CONFIG;
+    g_autofree char *kubelet_config = choose_kubelet_config(options, supplied);
     McaGeneration generation = {manifests, pool,    supplied,          kubelet_config,
                                 version,   reading, .origins = origins};
 

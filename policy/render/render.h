@@ -9,6 +9,9 @@ typedef struct {
     const char *kubelet_config;    /* a path, or NULL for MCA_KUBELET_CONFIG */
     const McaInspector *inspector; /* or NULL */
     json_t **explanation;          /* where to put that of mca_explain() if all is well; or NULL */
+    /* Optional. Returns the path in the settings files of the pool's own configs, which outranks
+     * @kubelet_config; or NULL. */
+    char *(*read_kubelet_config)(const McaConfig *supplied);
 } McaRenderOptions;
 
 /* The same manifests give the same config and name, whatever their order and their files' names.

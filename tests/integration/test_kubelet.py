@@ -29,6 +29,10 @@ def supplying(text, **fields):
     return machine_config("zz-kubelet", files=[file(KUBELET_CONF, text, **fields)])
 
 
+def setting(path):
+    return f"[mcagent]\nkubelet-config={path}\n"
+
+
 def tls(kind, **custom):
     return {"type": kind, kind.lower(): custom}
 
@@ -242,10 +246,32 @@ def test_a_kubeadm_nodes_credentials_are_spared_and_a_setting_names_the_right_pa
     assert result.codes == ["PathConflict"] and "kubelet-config" in result.output
     assert snapshot(agent.root) == before and "hunter2" not in result.output
 
-    write_files(agent.root, {"etc/mcagent/mcagent.conf": f"[mcagent]\nkubelet-config={KUBEADM_PATH}\n"})
+    write_files(agent.root, {"etc/mcagent/mcagent.conf": setting(KUBEADM_PATH)})
     settle(agent, source)
     assert (agent.root / KUBELET_CONF[1:]).read_text() == KUBECONFIG
     assert yaml.safe_load((agent.root / KUBEADM_PATH[1:]).read_text())["systemReserved"] == {"cpu": "1"}
+
+
+@pytest.mark.parametrize("files, links, path", [
+    ({"mcagent.conf": setting("/etc/a")}, {}, "/etc/a"),
+    ({"mcagent.conf": setting("/etc/a"), "mcagent.conf.d/1.conf": setting("/etc/b"),
+      "mcagent.conf.d/2.conf": setting("/etc/c"), "mcagent.conf.d/3.off": setting("/etc/d")}, {}, "/etc/c"),
+    ({"site/own": setting("/etc/a")}, {"mcagent.conf.d/1.conf": "../site/own"}, "/etc/a"),
+    ({"mcagent.conf.d/1.conf": "[mcagent]\ndrift=repair\n"}, {}, "/etc/hosts-own"),
+], ids=["main file", "last drop-in", "link", "other settings"])
+def test_the_path_in_the_supplied_settings_wins_over_the_hosts(agent, files, links, path):
+    write_files(agent.root, {"etc/mcagent/mcagent.conf.d/9.conf": setting("/etc/hosts-own")})
+    config = machine_config(
+        "10-settings", files=[file(f"/etc/mcagent/{name}", text) for name, text in files.items()],
+        links=[{"path": f"/etc/mcagent/{name}", "target": target} for name, target in links.items()])
+    assert kubelet_of(render(agent, config, kubelet_config({"maxPods": 7})), path)["maxPods"] == 7
+
+
+def test_one_update_brings_the_setting_and_the_file_at_its_path(agent):
+    write_files(agent.root, {KUBELET_CONF: KUBECONFIG})
+    config = machine_config("10-settings", files=[file("/etc/mcagent/mcagent.conf", setting(KUBEADM_PATH))])
+    settle(agent, source_of(agent, config, kubelet_config({"maxPods": 7})))
+    assert "maxPods: 7" in (agent.root / KUBEADM_PATH[1:]).read_text()
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import stat
 import pytest
 
 from beds.agent import file, machine_config, write_files
+from beds.cluster_configs import kubelet_config
 from beds.ignition import RESULT, apply_presets, provision, validate
 from beds.images import layer, os_tree, push_image
 from beds.os_host import OsHost, version_of
@@ -80,6 +81,17 @@ def test_after_ignition_the_agent_has_nothing_to_write_and_can_take_it_all_back(
     for name in "var/lib/deep/down/secret", f"{UNITS}/own.service", f"home/core/{KEYS}":
         assert not (tree / name).exists()
     assert "$6$salt$hash" not in (tree / "etc/shadow").read_text()
+
+
+def test_install_and_agent_agree_on_a_kubelet_path_that_the_config_sets(agent, tree):
+    setting = file("/etc/mcagent/mcagent.conf.d/10.conf", "kubelet-config=/var/lib/kubelet/config.yaml\n")
+    source = source_of(agent, machine_config("50-test", files=[setting]), kubelet_config({"maxPods": 7}))
+    provision(tree, render(agent, source).stdout)
+
+    report = agent.plan(source).json
+    assert (report["state"], report["changes"]) == ("Done", [])
+    assert report["current"]["config"] == report["desired"]["config"]
+    assert (tree / "var/lib/kubelet/config.yaml").exists() and not (tree / "etc/kubernetes").exists()
 
 
 def test_kernel_arguments_go_to_ignition_unless_one_is_repeated(agent, tree):
