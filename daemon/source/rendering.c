@@ -3,6 +3,7 @@
 #include "common/collections.h"
 #include "daemon/source/discovery.h"
 #include "daemon/source/policy.h"
+#include "policy/plan/installed.h"
 #include "policy/render/build-context.h"
 #include "policy/render/explain.h"
 #include "policy/render/imagined-host.h"
@@ -26,15 +27,27 @@ read_kubelet_config(const McaConfig *supplied)
     return g_strdup(settings->kubelet_config);
 }
 
+static void
+check_pre_built(McaLayering *layering, const McaConfig *config, const McaSource *source,
+                const McaReading *reading)
+{
+    McaTree *host = &source->host->disk->tree;
+    g_autoptr(McaConfig) stored =
+        source->current == NULL ? mca_installed_read(host, mca_installed_locate_current(host), NULL) : NULL;
+    mca_layering_check_pre_built(layering, config, stored != NULL ? stored : source->current, reading);
+}
+
 /* Takes @config, which is sound. */
 static void
-add_layering(McaRequest *request, McaConfig *config, const McaManifests *manifests,
+add_layering(McaRequest *request, McaConfig *config, const McaSource *source, const McaManifests *manifests,
              const McaRenderOptions *options)
 {
+    const McaReading reading = {manifests->places, request->findings};
     g_auto(McaLayering) layering =
-        mca_layering_choose(manifests, options->pool, config->name, options->inspector,
-                            &(McaReading){manifests->places, request->findings});
+        mca_layering_choose(manifests, options->pool, config->name, options->inspector, &reading);
 
+    if (layering.pre_built)
+        check_pre_built(&layering, config, source, &reading);
     if (layering.awaited == NULL && mca_findings_ok(request->findings)) {
         mca_request_take_config(request, config, json_string_value(layering.image));
         return;
@@ -88,7 +101,7 @@ mca_rendering_fill(McaRequest *request, const McaSource *source, const McaManife
     if (config == NULL || config->faulty || source->config_only)
         mca_request_take_config(request, config, NULL);
     else
-        add_layering(request, config, manifests, &options);
+        add_layering(request, config, source, manifests, &options);
 
     /* In a cluster, a pause stops the granting of slots, and a node that has one carries on. */
     request->pool_paused =

@@ -3,6 +3,7 @@
 #include "common/collections.h"
 #include "common/config/machine-config.h"
 #include "common/image/image-ref.h"
+#include "policy/os/extension-trees.h"
 
 #define PRE_BUILT_ANNOTATION MCA_API_GROUP "/pre-built-image"
 #define PUBLISHED "status.currentImagePullSpec"
@@ -234,11 +235,36 @@ mca_layering_choose(const McaManifests *manifests, const char *pool, const char 
     }
     if (pre_built != NULL && !builds.others_succeeded &&
         (published == NULL || json_equal(published, pre_built)))
-        return (McaLayering){pre_built};
+        return (McaLayering){pre_built, .pre_built = TRUE};
     if (published != NULL && !builds.published_for_other)
         return take_published(published, config, inspector, reading);
     return (McaLayering){.awaited = g_strdup_printf("an image built for %s, as MachineOSConfig %s asks",
                                                     config, mca_object_get_name(os_config))};
+}
+
+static gboolean
+have_same_additions(const McaOsSpec *a, const McaOsSpec *b)
+{
+    return g_str_equal(a->kernel_type, b->kernel_type) &&
+           g_strv_equal((const char *const *)a->extensions, (const char *const *)b->extensions);
+}
+
+void
+mca_layering_check_pre_built(McaLayering *layering, const McaConfig *config, const McaConfig *current,
+                             const McaReading *reading)
+{
+    if (current != NULL && mca_image_ref_same(current->os->image, json_string_value(layering->image)) &&
+        !have_same_additions(current->os, config->os))
+        *layering = (McaLayering){
+            .awaited = g_strdup_printf(
+                "an image built for %s; its extensions or kernel type have changed since the pre-built image",
+                config->name)};
+    else if (mca_extension_trees_wanted(config->os))
+        mca_reading_warn(
+            reading, layering->image, NULL,
+            "spec.extensions and spec.kernelType are not installed unless the pre-built image has "
+            "them; if it does, add a MachineOSBuild that ties it to %s",
+            config->name);
 }
 
 void

@@ -169,6 +169,32 @@ def test_builds_decide_which_image_goes_with_a_config(agent):
     assert outcome(theirs) == "Pending"
 
 
+@pytest.mark.parametrize("change", [{"extensions": ["inside", "more"]}, {"extensions": []},
+                                    {"extensions": ["inside"], "kernelType": "realtime"}], ids=str)
+def test_a_host_on_a_pre_built_image_waits_for_other_extensions_or_another_kernel(agent, change):
+    def apply(*objects):
+        return agent.apply(source_of(agent, *objects), "--os-backend", "none").json
+
+    def warns(report):
+        return any("not installed unless the pre-built image has them" in each for each in report["warnings"])
+
+    installed, layered = machine_config("40-os", extensions=["inside"]), os_config(pre_built=OLD)
+    first = apply(installed, layered)
+    assert first["state"] == "Done" and warns(first)
+    before = apply(installed, MOTD, layered)["current"]
+    assert (agent.root / "etc/motd").exists()
+
+    changed = machine_config("40-os", **change)
+    report = apply(changed, layered)
+    assert (report["state"], report["changes"], report["current"]) == ("Working", [], before)
+    assert "since the pre-built image" in report["waitingFor"]
+
+    other = agent.plan(source_of(agent, changed, os_config(pre_built=NEW)), "--os-backend", "none").json
+    assert other["desired"]["layeredImage"] == NEW
+    done = apply(changed, layered, os_build(report["desired"]["config"], "Succeeded", OLD))
+    assert (done["state"], done["current"]["layeredImage"]) == ("Done", OLD) and not warns(done)
+
+
 def test_a_pre_built_image_is_a_pin(agent, nine):
     objects = MOTD, os_config(pre_built=OLD), os_image_stream(nine)
     assert render(agent, *objects).json["spec"]["osImageURL"] == OLD
