@@ -22,7 +22,7 @@ static const McaField resource[] = {
     {"source", MCA_FIELD_STRING},
     {"compression", MCA_FIELD_STRING},
     {"verification", MCA_FIELD_OBJECT, verification},
-    {"httpHeaders", MCA_FIELD_OBJECTS, header, "name", .since = 31},
+    {"httpHeaders", MCA_FIELD_OBJECTS, header, "name", MCA_MERGE_ERASING, .since = 31},
     {NULL},
 };
 

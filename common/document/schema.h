@@ -19,6 +19,7 @@ typedef enum {
     MCA_MERGE_DEEP, /* a scalar replaces, an object merges by member, and a list merges by key or by string */
     MCA_MERGE_APPEND, /* lists are joined, repeats and all */
     MCA_MERGE_WHOLE,  /* the members only make sense together, so one with @key replaces the earlier object */
+    MCA_MERGE_ERASING, /* by key, but an item with nothing but its key removes the earlier one */
 } McaMergeRule;
 
 typedef struct McaField McaField;

@@ -66,6 +66,45 @@ remove_from_rivals(json_t *parent, const McaField *field, const json_t *list)
     }
 }
 
+/* @list without the items that @later erases from @earlier. */
+static json_t *
+without_erased(const McaField *field, const json_t *list, const json_t *earlier, const json_t *later)
+{
+    g_autoptr(GHashTable) before = index_list(field, earlier);
+    g_autoptr(GHashTable) after = index_list(field, later);
+    json_t *kept = json_array();
+    size_t i;
+    json_t *item;
+
+    json_array_foreach (list, i, item) {
+        g_autofree char *key = get_key(field, item);
+        gsize position = GPOINTER_TO_SIZE(g_hash_table_lookup(after, key));
+        if (position == 0 || json_object_size(json_array_get(later, position - 1)) > 1 ||
+            !g_hash_table_contains(before, key))
+            json_array_append(kept, item);
+    }
+    return kept;
+}
+
+/* @result is our own, and was made from @earlier and @later. Returns it. */
+static json_t *
+erase(const McaField *fields, json_t *result, const json_t *earlier, const json_t *later)
+{
+    for (const McaField *field = fields; field != NULL && field->name != NULL; field++) {
+        const char *name = field->name;
+        if (field->merge != MCA_MERGE_ERASING || json_object_get(later, name) == NULL)
+            continue;
+
+        g_autoptr(json_t) kept = without_erased(field, json_object_get(result, name),
+                                                json_object_get(earlier, name), json_object_get(later, name));
+        if (json_array_size(kept) > 0)
+            json_object_set(result, name, kept);
+        else
+            json_object_del(result, name);
+    }
+    return result;
+}
+
 static json_t *merge_objects(const McaField *fields, json_t *earlier, json_t *later, McaPlaces *places);
 
 static json_t *
@@ -102,10 +141,11 @@ merge_values(const McaField *field, json_t *earlier, json_t *later, McaPlaces *p
         return merge_lists(field, earlier, later, places);
     if (field == NULL || earlier == NULL || !json_is_object(later))
         return json_incref(later);
-    if (field->merge == MCA_MERGE_WHOLE)
-        return json_incref(field->key == NULL || json_object_get(later, field->key) != NULL ? later
-                                                                                            : earlier);
-    return merge_objects(field->members, earlier, later, places);
+    if (field->merge != MCA_MERGE_WHOLE)
+        return merge_objects(field->members, earlier, later, places);
+    if (field->key != NULL && json_object_get(later, field->key) == NULL)
+        return json_incref(earlier);
+    return erase(field->members, mca_places_inherit(places, json_copy(later), later), earlier, later);
 }
 
 /* Neither input changes, though the result shares values with both. */
@@ -123,7 +163,7 @@ merge_objects(const McaField *fields, json_t *earlier, json_t *later, McaPlaces 
             remove_from_rivals(result, field, value);
         json_object_set_new(result, name, merge_values(field, json_object_get(result, name), value, places));
     }
-    return result;
+    return erase(fields, result, earlier, later);
 }
 
 /* So that Ignition, given the result, replaces a file as we do. It refuses that for a file with no source. */

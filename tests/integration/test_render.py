@@ -98,6 +98,23 @@ def test_entries_for_one_path_merge_field_by_field(agent, earlier, later, merged
     assert entries(spec, "storage", "files") == [{"path": "/etc/a", "overwrite": True, **merged}]
 
 
+def test_later_header_with_no_value_removes_the_earlier_one(agent):
+    def resource(headers):
+        return {"source": "https://a.example", **({"httpHeaders": headers} if headers else {})}
+
+    def fetching(name, headers):
+        each = resource(headers)
+        return with_ignition({"ignition": {"version": "3.5.0", "config": {"merge": [each], "replace": each}}},
+                             name)
+
+    a, b, c = ({"name": name, "value": "1"} for name in "abc")
+    no_a, no_b = {"name": "a"}, {"name": "b"}
+    for later, merged, replaced in ([no_a, c], [b, c], [c]), ([no_b, no_a], [], []):
+        spec = render(agent, fetching("10-a", [a, b]), fetching("20-b", later)).json["spec"]
+        assert spec["config"]["ignition"]["config"] == {"merge": [resource(merged)],
+                                                        "replace": resource(replaced)}
+
+
 def test_file_without_a_source_is_given_no_overwrite(agent):
     bare = {"path": "/etc/a", "mode": 0o600}
     spec = render(agent, machine_config("10-a", files=[bare])).json["spec"]
