@@ -145,6 +145,14 @@ render_pool(const McaManifests *manifests, const McaCatalog *catalog, const McaR
     return config;
 }
 
+static gboolean
+serves_rendering_alone(McaObjectKind kind)
+{
+    return mca_kind_get_info(kind)->gives_files || kind == MCA_OBJECT_OS_IMAGE_STREAM ||
+           kind == MCA_OBJECT_CONTROLLER_CONFIG || kind == MCA_OBJECT_CLUSTER_VERSION ||
+           kind == MCA_OBJECT_IMAGE_STREAM || kind == MCA_OBJECT_CONFIG_MAP;
+}
+
 static McaConfig *
 take_as_it_is(const McaManifests *manifests, json_t *rendered, const McaRenderOptions *options,
               const McaReading *reading)
@@ -154,7 +162,7 @@ take_as_it_is(const McaManifests *manifests, json_t *rendered, const McaRenderOp
     json_t *object;
 
     for (McaObjectKind kind = 0; kind < MCA_N_KINDS; kind++)
-        if (mca_kind_get_info(kind)->gives_files)
+        if (serves_rendering_alone(kind))
             json_array_foreach (manifests->objects[kind], i, object)
                 mca_reading_warn(reading, object, NULL, "skipped; a rendered config is used as it is");
 

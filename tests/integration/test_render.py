@@ -10,6 +10,7 @@ import yaml
 
 from beds.agent import API_VERSION, ROLE_LABEL, file, machine_config, write_files, write_manifests
 from beds.plain import decode, entries, source_of
+from beds.release import cluster_version, controller_config
 
 GZIPPED = {"compression": "gzip", "source": "data:;base64," + base64.b64encode(gzip.compress(b"hi")).decode()}
 PLAIN = {"source": "data:,hi"}
@@ -343,6 +344,13 @@ def test_lone_rendered_config_is_used_as_it_is(agent):
     assert result["metadata"]["name"] == "rendered-infra-0123"
     assert result["spec"]["osImageURL"] == PINNED
     assert entries(result["spec"], "storage", "files") == [file("/etc/a", "a")]
+
+
+def test_what_would_choose_the_os_is_reported_beside_a_lone_rendered_config(agent):
+    objects = streams(), controller_config(), cluster_version(desired={"version": "4.22.0"})
+    warnings = render(agent, machine_config("rendered-infra-0123"), *objects).stderr
+    for each in objects:
+        assert f"{each['kind']} {each['metadata']['name']}: skipped; a rendered config is used" in warnings
 
 
 def name_of(agent, *manifests):
