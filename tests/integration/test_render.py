@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from beds.agent import API_VERSION, ROLE_LABEL, file, machine_config, write_files, write_manifests
+from beds.cluster_configs import feature_gate, gates_for
 from beds.plain import decode, entries, source_of
 from beds.release import cluster_version, controller_config
 
@@ -215,6 +216,11 @@ def test_images_come_from_the_pools_stream(agent, pool, objects, stream):
     spec = render(agent, marked("a"), *objects, pool=pool).json["spec"]
     assert spec["osImageURL"] == image("os", stream)
     assert spec["baseOSExtensionsContainerImage"] == image("ext", stream)
+
+
+def test_the_gate_for_streams_does_not_turn_them_off(agent):
+    spec = render(agent, marked("a"), streams(), feature_gate(gates_for(OSStreams=False))).json["spec"]
+    assert spec["osImageURL"] == image("os", "nine")
 
 
 def test_override_beats_the_default_stream_but_keeps_its_extensions(agent):
