@@ -116,6 +116,14 @@ read_registry(const json_t *table, GError **error)
     return g_steal_pointer(&registry);
 }
 
+/* Takes @registry, whose prefix is new. */
+static void
+add_registry(McaRegistries *registries, McaRegistry *registry)
+{
+    g_ptr_array_add(registries->registries, registry);
+    g_hash_table_insert(registries->by_prefix, registry->prefix, registry);
+}
+
 McaRegistries *
 mca_registries_parse(const char *text, GError **error)
 {
@@ -127,6 +135,7 @@ mca_registries_parse(const char *text, GError **error)
     g_autoptr(McaRegistries) registries = g_new0(McaRegistries, 1);
     registries->search = mca_json_to_strv(json_object_get(root, SEARCH_KEY));
     registries->registries = g_ptr_array_new_with_free_func((GDestroyNotify)registry_free);
+    registries->by_prefix = g_hash_table_new(g_str_hash, g_str_equal);
 
     size_t i;
     json_t *table;
@@ -136,7 +145,7 @@ mca_registries_parse(const char *text, GError **error)
             return mca_null(mca_prefix_error(error, "[[registry]] number %zu", i + 1));
         /* Within one file, container tools use the first table of a prefix. */
         if (mca_registries_get(registries, registry->prefix) == NULL)
-            g_ptr_array_add(registries->registries, g_steal_pointer(&registry));
+            add_registry(registries, g_steal_pointer(&registry));
     }
 
     json_object_del(root, "registry");
@@ -153,6 +162,7 @@ void
 mca_registries_free(McaRegistries *registries)
 {
     g_strfreev(registries->search);
+    g_hash_table_unref(registries->by_prefix);
     g_ptr_array_unref(registries->registries);
     g_free(registries->other_settings);
     g_free(registries);
@@ -161,20 +171,22 @@ mca_registries_free(McaRegistries *registries)
 void
 mca_registries_take_tables(McaRegistries *registries, McaRegistries *drop_in)
 {
+    g_hash_table_remove_all(drop_in->by_prefix);
     while (drop_in->registries->len > 0) {
         McaRegistry *registry = g_ptr_array_steal_index_fast(drop_in->registries, 0);
-        g_ptr_array_remove(registries->registries, mca_registries_get(registries, registry->prefix));
-        g_ptr_array_add(registries->registries, registry);
+        McaRegistry *earlier = mca_registries_get(registries, registry->prefix);
+        if (earlier != NULL) {
+            g_hash_table_remove(registries->by_prefix, earlier->prefix);
+            g_ptr_array_remove(registries->registries, earlier);
+        }
+        add_registry(registries, registry);
     }
 }
 
 McaRegistry *
 mca_registries_get(const McaRegistries *registries, const char *prefix)
 {
-    MCA_FOREACH (McaRegistry, registry, registries->registries)
-        if (g_str_equal(registry->prefix, prefix))
-            return registry;
-    return NULL;
+    return g_hash_table_lookup(registries->by_prefix, prefix);
 }
 
 /* How many characters of @name the @prefix stands for; 0 if it does not apply. */

@@ -29,6 +29,7 @@ typedef struct {
 typedef struct {
     GStrv search;          /* unqualified-search-registries */
     GPtrArray *registries; /* McaRegistry, one for each prefix */
+    GHashTable *by_prefix; /* the same */
     char *other_settings;  /* the remaining top-level keys, in a form that is only good for comparing */
 } McaRegistries;
 

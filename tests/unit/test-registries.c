@@ -3,6 +3,7 @@
 #include "policy/disruption/registries-change.h"
 
 #include <string.h>
+#include <time.h>
 
 #define TABLE(location) "[[registry]]\nlocation = '" location "'\n"
 #define MIRROR(location) "[[registry.mirror]]\nlocation = '" location "'\n"
@@ -48,6 +49,27 @@ test_a_drop_in_replaces_whole_tables(void)
     g_assert_cmpuint(registries->registries->len, ==, 3);
     g_assert_true(mca_registries_get(registries, "a")->insecure);
     g_assert_false(mca_registries_get(registries, "a")->blocked);
+}
+
+/* The processor time, which a busy machine does not stretch, of looking the last of @count tables up. */
+static clock_t
+measure_lookups(guint count)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (guint i = count; i-- > 0;)
+        g_string_append_printf(text, TABLE("r%u"), i);
+    g_autoptr(McaRegistries) registries = mca_registries_parse(text->str, NULL);
+
+    clock_t start = clock();
+    for (guint i = 0; i < 200000; i++)
+        g_assert_nonnull(mca_registries_get(registries, "r0"));
+    return clock() - start;
+}
+
+static void
+test_a_lookup_does_not_go_through_all_tables(void)
+{
+    g_assert_cmpint(measure_lookups(5000), <, 50 * measure_lookups(5) + CLOCKS_PER_SEC / 10);
 }
 
 static void
@@ -129,6 +151,8 @@ main(int argc, char **argv)
     g_test_add_func("/registries/the-longest-prefix-of-whole-components-applies",
                     test_the_longest_prefix_of_whole_components_applies);
     g_test_add_func("/registries/a-drop-in-replaces-whole-tables", test_a_drop_in_replaces_whole_tables);
+    g_test_add_func("/registries/a-lookup-does-not-go-through-all-tables",
+                    test_a_lookup_does_not_go_through_all_tables);
     g_test_add_func("/registries/names-what-is-invalid", test_names_what_is_invalid);
     g_test_add_func("/registries/a-change-that-keeps-every-name-its-image-is-safe",
                     test_a_change_that_keeps_every_name_its_image_is_safe);
