@@ -104,6 +104,8 @@ def test_a_node_is_not_drained_while_its_registry_is_away(host, registry, image,
         registry.start()
         controller.wait_until_settled()
     assert any(each.get("desiredDrain") == f"drain-rendered-{name}" for each in controller.changes())
+    states = [each["state"] for each in controller.changes() if "state" in each]
+    assert states[states.index("Degraded"):] == ["Degraded", "Done"]
     assert version_of(host.sysroot.default) == "1"
 
 
