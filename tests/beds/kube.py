@@ -271,7 +271,9 @@ class Cluster:
     def request(self, method: str, path: str, body: Json | None = None, user: Json | None = None) -> Json:
         with closing(self.send(method, path, body, user)) as connection:
             response = connection.getresponse()
-            answer: Json = json.load(response)
+            text = response.read().decode()
+        # A path that is not served yet gets a 404 in plain text.
+        answer: Json = json.loads(text) if text.lstrip().startswith("{") else {"message": text}
         if response.status >= http.HTTPStatus.BAD_REQUEST:
             raise ApiError(f"{method} {path}: {response.status}: {answer.get('message')}")
         return answer
