@@ -12,11 +12,12 @@
 #define MCA_FILE_POLICY "policy.json"
 #define MCA_FILE_PINS "pins.json"
 #define MCA_FILE_PINS_CHANGED "pins-changed"
+#define MCA_FILE_PINS_REPLACED "pins.replaced"
 #define MCA_FILE_PAUSED "paused"
 #define MCA_FILE_RETRY "retry"
 #define MCA_FILE_ROLLBACK "rollback"
 #define MCA_FILE_OBSTACLE "obstacle"
-#define MCA_FILE_TROUBLE "cluster-trouble"
+#define MCA_FILE_TROUBLE "trouble"
 #define MCA_FILE_LOCK "lock"
 #define MCA_FILE_SERVICE_LOCK "service.lock"
 

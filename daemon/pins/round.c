@@ -55,6 +55,18 @@ says_the_same(GBytes *a, GBytes *b)
     return json_equal(first, second);
 }
 
+static gboolean
+save_if_foreign(McaDisk *disk, const McaInode *found, GError **error)
+{
+    g_autofree char *text = mca_text_from_bytes(found->contents);
+    if (found->type != MCA_INODE_FILE || g_str_has_prefix(text, MCA_PINS_HEADER))
+        return TRUE;
+
+    g_warning(MCA_PINS_DROP_IN " is not the agent's, and is moved to " MCA_STATE_DIR
+                               "/" MCA_FILE_PINS_REPLACED "; pin images with a PinnedImageSet");
+    return mca_state_dir_write(disk, MCA_FILE_PINS_REPLACED, found->contents, 0644, error);
+}
+
 /* The mark outlasts a kill between the write and the reload. */
 static gboolean
 write_drop_in(McaDisk *disk, GBytes *contents, GError **error)
@@ -77,7 +89,8 @@ write_drop_in(McaDisk *disk, GBytes *contents, GError **error)
         contents != NULL ? mca_inode_new_file(contents, 0644, geteuid(), getegid()) : mca_inode_new_absent();
     add_missing_parents(steps, disk, path);
     mca_steps_add_path(steps, path, found, wanted);
-    return mca_state_dir_write(disk, MCA_FILE_PINS_CHANGED, nothing, 0644, error) &&
+    return save_if_foreign(disk, found, error) &&
+           mca_state_dir_write(disk, MCA_FILE_PINS_CHANGED, nothing, 0644, error) &&
            mca_transaction_run(disk, steps, error);
 }
 

@@ -157,7 +157,7 @@ mca_pinned_sets_format_drop_in(const GPtrArray *sets)
         return NULL;
 
     g_autoptr(GPtrArray) sorted = mca_table_sorted_keys(images);
-    GString *text = g_string_new("[crio.image]\npinned_images = [\n");
+    GString *text = g_string_new(MCA_PINS_HEADER "[crio.image]\npinned_images = [\n");
     MCA_FOREACH (const char, image, sorted)
         g_string_append_printf(text, "  \"%s\",\n", image);
     return g_string_free_to_bytes(g_string_append(text, "]\n"));

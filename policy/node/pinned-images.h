@@ -4,6 +4,7 @@
 #include "common/config/manifests.h"
 
 #define MCA_PINS_DROP_IN "/etc/crio/crio.conf.d/50-pinned-images"
+#define MCA_PINS_HEADER "# Written by mcagent, from PinnedImageSets.\n"
 
 typedef struct {
     char *name;

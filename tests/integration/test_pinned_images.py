@@ -140,6 +140,7 @@ def test_a_node_pins_the_sets_of_each_pool_that_selects_it_and_reports_on_them(h
         wait_for(lambda: [tuple(map(each.get, keys)) for each in status().get("pinnedImageSets", [])]
                  == list(expected), f"the generations {expected}")
 
+    write_files(tree, {DROP_IN: "# an admin's\n"})
     label(**{one: ""})
     with host.settled_service() as service:
         wait_for_generations((one, 1, 1, None))
@@ -157,5 +158,6 @@ def test_a_node_pins_the_sets_of_each_pool_that_selects_it_and_reports_on_them(h
         label(**{one: None, two: ""})
         wait_for_generations((two, 1, 1, None))
         assert (pinned(tree), stored(tree)) == ([b], [a, b, c])
+    assert (tree / STATE / "pins.replaced").read_text() == "# an admin's\n"
     assert encode_login() not in service.log()
     assert [path for _, path in private.requests()].count(f"/v2/a/manifests/{a.partition('@')[2]}") == 1
