@@ -27,14 +27,18 @@ check_settings(McaHost *host, McaState *state)
 }
 
 static void
-warn_of_cluster(McaDisk *disk, McaFindings *findings)
+warn_of_trouble(McaDisk *disk, McaFindings *findings)
 {
     g_autofree char *note = mca_state_dir_read_note(disk, MCA_FILE_TROUBLE);
-    if (note == NULL || !mca_lock_list_has(disk, MCA_FILE_SERVICE_LOCK))
+    if (note == NULL)
         return;
 
     g_autofree char *trouble = mca_text_printable(note);
-    mca_findings_warn(findings, "the service cannot follow the cluster, and keeps trying: %s", trouble);
+    mca_findings_warn(findings, "%s: %s",
+                      mca_lock_list_has(disk, MCA_FILE_SERVICE_LOCK)
+                          ? "the service cannot follow the cluster, and keeps trying"
+                          : "the service last failed with",
+                      trouble);
 }
 
 McaState *
@@ -53,7 +57,7 @@ mca_status_read(McaHost *host, gboolean *settings_ok, GError **error)
         mca_findings_warn(state->findings, "updates are paused until `mcagent resume`");
     if (!mca_other_daemon_check(disk, &rival))
         mca_findings_warn(state->findings, "%s", rival->message);
-    warn_of_cluster(disk, state->findings);
+    warn_of_trouble(disk, state->findings);
     mca_boot_check_fallback(host, state->findings);
     return state;
 }

@@ -5,6 +5,8 @@
 #include "daemon/cli/meter.h"
 #include "daemon/cluster/certificate-sync.h"
 #include "daemon/host/health.h"
+#include "daemon/host/lock-list.h"
+#include "daemon/host/state-dir.h"
 #include "daemon/pins/round.h"
 #include "daemon/service/service.h"
 #include "daemon/service/worker.h"
@@ -46,6 +48,10 @@ mca_command_service(const McaInvocation *invocation)
     g_autoptr(McaState) state = mca_service_run(&invocation->source, invocation->arguments, FALSE, &error);
     if (error == NULL)
         return MCA_EXIT_SUCCESS;
+
+    McaDisk *disk = invocation->source.host->disk;
+    if (error->code != MCA_ERROR_BUSY && !mca_lock_list_has(disk, MCA_FILE_SERVICE_LOCK))
+        mca_state_dir_write_note(disk, MCA_FILE_TROUBLE, error->message, NULL);
 
     /* An update that has just booted is verified, or taken back, even if the source cannot be opened. */
     if (error->code != MCA_ERROR_BUSY)

@@ -238,6 +238,8 @@ mca_announcer_new(const McaSource *source, McaCluster *cluster, gboolean once)
 void
 mca_announcer_free(McaAnnouncer *announcer)
 {
+    if (announcer->narrator.trouble != NULL)
+        mca_state_dir_remove(announcer->source->host->disk, MCA_FILE_TROUBLE, NULL);
     g_clear_handle_id(&announcer->uncordon_timer, g_source_remove);
     g_clear_pointer(&announcer->events, mca_events_free);
     g_clear_pointer(&announcer->config_node, mca_config_node_free);

@@ -108,6 +108,14 @@ def test_status_shows_the_settings_that_keep_the_service_from_starting(agent, tr
         watcher.wait_for(lambda: " Done: " in watcher.log(), "the cure")
 
 
+def test_status_says_why_the_service_could_not_start_until_it_has(agent, manifests, tmp_path):
+    agent.run("--kubeconfig", tmp_path / "lost", "--node-name", "a", expect=1)
+    [warning] = agent.status()["warnings"]
+    assert "the service last failed" in warning and str(tmp_path / "lost") in warning
+    with agent.service("--from", want(manifests, "one")) as service:
+        service.wait_for(lambda: not agent.status()["warnings"], "the warning to go")
+
+
 def test_watch_follows_an_update_from_before_there_is_any_state(agent, manifests):
     with watching(agent) as text, watching(agent, "--json") as data:
         agent.run("pause")
