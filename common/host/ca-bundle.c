@@ -1,6 +1,5 @@
 #include "common/host/ca-bundle.h"
 
-#include "common/document/document.h"
 #include "common/document/yaml-writer.h"
 #include "common/error.h"
 #include "common/text.h"
@@ -59,8 +58,8 @@ mca_ca_bundle_check(GBytes *bundle, GError **error)
     return certificates->len > 0 || mca_fail(error, MCA_ERROR_INVALID_MANIFEST, "has no certificate in PEM");
 }
 
-static gboolean
-has_all(GBytes *trusted, GBytes *bundle)
+gboolean
+mca_ca_bundle_has_all(GBytes *trusted, GBytes *bundle)
 {
     g_autoptr(GPtrArray) old = split(trusted);
     g_autoptr(GPtrArray) new = split(bundle);
@@ -71,24 +70,25 @@ has_all(GBytes *trusted, GBytes *bundle)
     return TRUE;
 }
 
-gboolean
-mca_ca_bundle_put_in_kubeconfig(GBytes *bundle, GBytes *kubeconfig, const char *file, GBytes **rewritten,
-                                GError **error)
+static json_t *
+get_first_cluster(const json_t *kubeconfig)
 {
-    g_autoptr(json_t) documents = mca_document_parse(kubeconfig, file, NULL, error);
-    if (documents == NULL)
-        return FALSE;
+    return mca_json_get(json_array_get(mca_json_get(kubeconfig, "clusters"), 0), "cluster");
+}
 
-    json_t *root = json_array_get(documents, 0);
-    json_t *cluster = mca_json_get(json_array_get(mca_json_get(root, "clusters"), 0), "cluster");
-    const char *data = mca_json_get_string(cluster, DATA_FIELD);
-    g_autoptr(GBytes) trusted = data != NULL ? decode(data) : NULL;
-    if (trusted == NULL || has_all(trusted, bundle))
-        return TRUE;
+GBytes *
+mca_ca_bundle_get_from_kubeconfig(const json_t *kubeconfig)
+{
+    const char *data = mca_json_get_string(get_first_cluster(kubeconfig), DATA_FIELD);
+    return data != NULL ? decode(data) : NULL;
+}
 
+GBytes *
+mca_ca_bundle_put_in_kubeconfig(GBytes *bundle, json_t *kubeconfig)
+{
     g_autofree char *encoded = g_base64_encode(g_bytes_get_data(bundle, NULL), g_bytes_get_size(bundle));
-    json_object_set_new(cluster, DATA_FIELD, json_string(encoded));
-    char *text = mca_yaml_write(root);
-    *rewritten = g_bytes_new_take(text, strlen(text));
-    return TRUE;
+
+    json_object_set_new(get_first_cluster(kubeconfig), DATA_FIELD, json_string(encoded));
+    char *text = mca_yaml_write(kubeconfig);
+    return g_bytes_new_take(text, strlen(text));
 }

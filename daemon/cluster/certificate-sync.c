@@ -15,6 +15,7 @@
 #define NAME "machine-config-controller"
 #define ROTATE_ANNOTATION "machineconfiguration.openshift.io/service-ca-rotate"
 #define SERVER_CA_PATH "/api/v1/namespaces/openshift-machine-config-operator/configmaps/kubeconfig-data"
+#define BUNDLE_KEY "ca-bundle.crt"
 #define PROBLEM_WORDS ": the cluster's certificates: " /* between the code and the message */
 #define WRITER_TIMEOUT_S 900 /* longer than systemd is given for the kubelet's restart */
 #define MAX_WRITER_OUTPUT_BYTES (16 * MCA_KIB)
@@ -32,7 +33,7 @@ struct McaCertificateSync {
     McaMirror *mirror;
     McaRetry retry;
 
-    /* One attempt: the request for the server's CAs if they rotate, and then the writer. */
+    /* One attempt: the request for the server's CAs, and then the writer. */
     Wanted *trying;
     McaApiRequest *request;
     GError *request_error;
@@ -135,22 +136,37 @@ start_writer(McaCertificateSync *sync)
     }
 }
 
+/* The operator writes binaryData; kubectl puts text in data. */
+static json_t *
+read_bundle(const json_t *map)
+{
+    const char *encoded = json_string_value(json_object_get(mca_json_get(map, "binaryData"), BUNDLE_KEY));
+    const char *text = json_string_value(json_object_get(mca_json_get(map, "data"), BUNDLE_KEY));
+    if (encoded == NULL)
+        return json_string(text != NULL ? text : "");
+
+    gsize size;
+    g_autofree guchar *bytes = g_base64_decode(encoded, &size);
+    g_autofree char *decoded = g_utf8_make_valid((const char *)bytes, (gssize)size);
+    return json_string(decoded);
+}
+
 /* The other files do not wait for this one. */
 static void
 on_server_ca(const McaResponse *response, gpointer data)
 {
     McaCertificateSync *sync = data;
-    const char *bundle =
-        json_string_value(json_object_get(mca_json_get(response->object, "data"), "ca-bundle.crt"));
+    json_t *order = sync->trying->order;
+    gboolean rotates = g_strcmp0(sync->trying->rotate, "true") == 0;
 
     sync->request = NULL;
     sync->request_refused = response->status == MCA_HTTP_FORBIDDEN || response->status == MCA_HTTP_NOT_FOUND;
     mca_retry_hold_off(&sync->retry, response->retry_after_s);
-    if (response->error != NULL)
+    json_object_set_new(order, MCA_ORDER_ROTATE, json_boolean(rotates));
+    if (response->error == NULL)
+        json_object_set_new(order, MCA_ORDER_SERVER_CA, read_bundle(response->object));
+    else if (rotates || !sync->request_refused)
         sync->request_error = g_error_copy(response->error);
-    else
-        json_object_set_new(sync->trying->order, MCA_ORDER_SERVER_CA,
-                            json_string(bundle != NULL ? bundle : ""));
     start_writer(sync);
 }
 
@@ -171,10 +187,7 @@ attempt(gpointer data)
 
     sync->trying = g_new(Wanted, 1);
     *sync->trying = (Wanted){g_strdup(wanted->version), g_strdup(wanted->rotate), json_copy(wanted->order)};
-    if (g_strcmp0(wanted->rotate, "true") == 0)
-        sync->request = mca_api_get(sync->api, SERVER_CA_PATH, on_server_ca, sync);
-    else
-        start_writer(sync);
+    sync->request = mca_api_get(sync->api, SERVER_CA_PATH, on_server_ca, sync);
 }
 
 static void

@@ -1,6 +1,8 @@
 #include "daemon/host/certificates.h"
 
 #include "common/collections.h"
+#include "common/digest.h"
+#include "common/document/document.h"
 #include "common/host/ca-bundle.h"
 #include "common/text.h"
 #include "daemon/host/locate.h"
@@ -15,6 +17,8 @@
 #define BOOTSTRAP_KUBECONFIG "/etc/kubernetes/kubeconfig"
 /* Holds the new CAs from before the first kubeconfig is written until the kubelet runs with them. */
 #define ROTATION_FILE "rotation.crt"
+/* The hash of the CAs that were last seen or rotated to; empty while a rotation is owed. */
+#define SEEN_FILE "server-ca"
 #define MAX_TRANSACTIONS 3 /* the record, the files, the record */
 
 static GBytes *
@@ -67,9 +71,10 @@ write_files(McaHost *host, const json_t *order, McaFindings *findings, GError **
 
 /* Any status will do, since the handshake comes first. */
 static gboolean
-is_server_verified(const char *kubeconfig, GBytes *bundle)
+is_server_verified(McaHost *host, const char *path, GBytes *bundle)
 {
-    g_autoptr(McaApi) api = mca_api_new(kubeconfig, NULL);
+    g_autofree char *kubeconfig = mca_host_locate(host, path, NULL);
+    g_autoptr(McaApi) api = kubeconfig != NULL ? mca_api_new(kubeconfig, NULL) : NULL;
     long status = 0;
     if (api == NULL)
         return FALSE;
@@ -81,19 +86,17 @@ is_server_verified(const char *kubeconfig, GBytes *bundle)
 
 /* A node that no longer trusts its server could not even fetch a corrected bundle. */
 static GBytes *
-keep_what_is_needed(McaHost *host, const char *path, GBytes *bundle)
+keep_what_is_needed(McaHost *host, const char *path, GBytes *bundle, GBytes *old)
 {
-    g_autofree char *kubeconfig = mca_host_locate(host, path, NULL);
-    g_autoptr(McaKubeconfig) config = kubeconfig != NULL ? mca_kubeconfig_load(kubeconfig, NULL) : NULL;
-    if (config == NULL || config->authority == NULL || is_server_verified(kubeconfig, bundle))
+    if (mca_ca_bundle_has_all(bundle, old) || is_server_verified(host, path, bundle))
         return g_bytes_ref(bundle);
 
     g_warning("%s keeps its old CAs too, since its server could not be verified with the new ones alone; "
               "check ca-bundle.crt of ConfigMap kubeconfig-data",
               path);
-    g_autofree char *new = mca_text_from_bytes(bundle);
-    g_autofree char *old = mca_text_from_bytes(config->authority);
-    char *both = g_strconcat(new, "\n", old, NULL);
+    g_autofree char *new_text = mca_text_from_bytes(bundle);
+    g_autofree char *old_text = mca_text_from_bytes(old);
+    char *both = g_strconcat(new_text, "\n", old_text, NULL);
     return g_bytes_new_take(both, strlen(both));
 }
 
@@ -103,17 +106,17 @@ plan_kubeconfig(McaHost *host, const char *spelling, GBytes *bundle, McaSteps *s
     McaTree *tree = &host->disk->tree;
     g_autofree char *path = mca_tree_resolve(tree, spelling, MCA_RESOLVE_ALL, error);
     g_autoptr(McaInode) found = path != NULL ? mca_tree_lookup(tree, path, MCA_LOOKUP_CONTENTS, error) : NULL;
-    g_autoptr(GBytes) due = NULL;
-    if (found == NULL || (found->type == MCA_INODE_FILE &&
-                          !mca_ca_bundle_put_in_kubeconfig(bundle, found->contents, path, &due, error)))
-        return FALSE;
-    if (due == NULL)
-        return TRUE;
+    if (found == NULL || found->type != MCA_INODE_FILE)
+        return found != NULL;
 
-    g_autoptr(GBytes) trusted = keep_what_is_needed(host, spelling, bundle);
-    g_autoptr(GBytes) rewritten = NULL;
-    if (!mca_ca_bundle_put_in_kubeconfig(trusted, found->contents, path, &rewritten, error))
-        return FALSE;
+    g_autoptr(json_t) documents = mca_document_parse(found->contents, path, NULL, error);
+    json_t *kubeconfig = json_array_get(documents, 0);
+    g_autoptr(GBytes) old = mca_ca_bundle_get_from_kubeconfig(kubeconfig);
+    if (old == NULL || mca_ca_bundle_has_all(old, bundle))
+        return documents != NULL;
+
+    g_autoptr(GBytes) trusted = keep_what_is_needed(host, spelling, bundle, old);
+    g_autoptr(GBytes) rewritten = mca_ca_bundle_put_in_kubeconfig(trusted, kubeconfig);
     g_autoptr(McaInode) file = mca_inode_new_file(rewritten, found->mode, found->uid, found->gid);
     mca_steps_add_path(steps, path, found, file);
     return TRUE;
@@ -162,6 +165,27 @@ rotate(McaHost *host, const char *given, GError **error)
     return mca_state_dir_remove(disk, ROTATION_FILE, error);
 }
 
+/* The operator asks only until its next sync, which a node may miss. So CAs that have changed since they were
+ * last seen count as asked for. The first that are seen do not, or a takeover could restart the kubelet. */
+static gboolean
+follow_server_ca(McaHost *host, const json_t *order, GError **error)
+{
+    const char *given = json_string_value(json_object_get(order, MCA_ORDER_SERVER_CA));
+    gboolean asked = json_is_true(json_object_get(order, MCA_ORDER_ROTATE));
+    g_autoptr(GBytes) bundle = given != NULL ? g_bytes_new_static(given, strlen(given)) : NULL;
+
+    if (asked && !mca_state_dir_write_note(host->disk, SEEN_FILE, "", error))
+        return FALSE;
+    if (bundle == NULL || (!asked && !mca_ca_bundle_check(bundle, NULL)))
+        return rotate(host, NULL, error);
+
+    g_autofree char *seen = mca_state_dir_read_note(host->disk, SEEN_FILE);
+    g_autofree char *hash = mca_digest_bytes("sha256", bundle);
+    gboolean is_new = g_strcmp0(seen, hash) != 0;
+    return rotate(host, is_new && seen != NULL ? given : NULL, error) &&
+           (!is_new || mca_state_dir_write_note(host->disk, SEEN_FILE, hash, error));
+}
+
 void
 mca_certificates_write(McaHost *host, const json_t *order, McaFindings *findings)
 {
@@ -174,6 +198,6 @@ mca_certificates_write(McaHost *host, const json_t *order, McaFindings *findings
     }
     if (!write_files(host, order, findings, &error))
         mca_findings_add_error(findings, error);
-    if (!rotate(host, json_string_value(json_object_get(order, MCA_ORDER_SERVER_CA)), &rotation_error))
+    if (!follow_server_ca(host, order, &rotation_error))
         mca_findings_add_error(findings, rotation_error);
 }

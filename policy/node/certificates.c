@@ -177,9 +177,13 @@ put_files(const Draft *draft, const McaCertificates *wanted)
 
     const char *path;
     json_t *hashes;
-    json_object_foreach (draft->known, path, hashes)
-        if (json_object_get(draft->written, path) == NULL)
+    json_object_foreach (draft->known, path, hashes) {
+        /* Ours is its saved original, and comes back when the config's entry goes. */
+        if (is_a_configs(draft, path))
+            json_object_set(draft->written, path, hashes);
+        else if (json_object_get(draft->written, path) == NULL)
             remove_if_ours(draft, path);
+    }
 }
 
 static McaSteps *

@@ -42,5 +42,8 @@ class ControllerConfig:
         patch = {"metadata": {"annotations": {PREFIX + "service-ca-rotate": rotate}}, "spec": fields}
         return str(self._cluster.request("PATCH", f"{CONFIGS}/{NAME}", patch)["metadata"]["resourceVersion"])
 
-    def set_server_ca(self, pem: str) -> None:
-        self._cluster.request("PATCH", f"{CONFIG_MAPS}/kubeconfig-data", {"data": {"ca-bundle.crt": pem}})
+    def set_server_ca(self, pem: str, as_text: bool = False) -> None:
+        """As the operator does it, or with `as_text` as kubectl does."""
+        self._cluster.request("PATCH", f"{CONFIG_MAPS}/kubeconfig-data",
+                              {"data": {"ca-bundle.crt": pem if as_text else None},
+                               "binaryData": {"ca-bundle.crt": None if as_text else encode(pem)}})

@@ -124,17 +124,16 @@ run_kubeconfig(GBytes *input)
 static gboolean
 run_ca_bundle(GBytes *input)
 {
-    static const char text[] = "clusters: [{cluster: {certificate-authority-data: YQ==}}]";
-    g_autoptr(GBytes) kubeconfig = g_bytes_new_static(text, sizeof text - 1);
-    g_autoptr(GBytes) first = NULL;
-    g_autoptr(GBytes) second = NULL;
     if (!mca_ca_bundle_check(input, NULL))
         return FALSE;
 
+    g_autoptr(json_t) kubeconfig = json_pack("{s:[{s:{}}]}", "clusters", "cluster");
+    g_autoptr(GBytes) written = mca_ca_bundle_put_in_kubeconfig(input, kubeconfig);
+    g_autoptr(json_t) documents = mca_document_parse(written, "written", NULL, NULL);
+    g_autoptr(GBytes) trusted = mca_ca_bundle_get_from_kubeconfig(json_array_get(documents, 0));
+
     /* Or the kubelet would be restarted at each sync. */
-    g_assert_true(mca_ca_bundle_put_in_kubeconfig(input, kubeconfig, "first", &first, NULL) && first != NULL);
-    if (mca_ca_bundle_put_in_kubeconfig(input, first, "second", &second, NULL))
-        g_assert_null(second);
+    g_assert_true(documents == NULL || mca_ca_bundle_has_all(trusted, input));
     return TRUE;
 }
 

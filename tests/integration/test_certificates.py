@@ -145,6 +145,19 @@ def test_only_what_the_agent_wrote_is_replaced_or_removed(agent, manifests):
     assert changes(agent.plan(source)) == []
 
 
+def test_a_ca_that_was_withdrawn_while_a_config_had_its_path_does_not_come_back(agent, manifests):
+    def apply(*files):
+        agent.apply(write_manifests(manifests / "a.yaml", machine_config("a", files=list(files))))
+
+    write(agent, imageRegistryBundleData=bundle(inner="cluster"))
+    apply(file(f"{REGISTRIES}/inner/ca.crt", "config"))
+    write(agent)
+    assert registry_files(agent.root) == {"inner/ca.crt": "config"}
+    apply()
+    write(agent)
+    assert registry_files(agent.root) == {}
+
+
 def test_a_configs_copy_counts_only_until_something_newer_is_there(agent, manifests):
     def source(text, controller=True):
         config = machine_config("rendered-a", files=[file(KUBELET_CA, text)] if text else [])
@@ -207,6 +220,31 @@ def test_the_servers_ca_is_rotated_but_never_to_a_damaged_bundle(host, operator,
         assert wait_for_sync(host, operator.change("false"))[OBSERVED] == "false"
 
 
+def test_a_rotation_that_the_operator_asks_for_no_longer_is_made_up_for(host, operator, tmp_path):
+    bundles = list(itertools.accumulate(Authority(tmp_path / name).pem for name in "abc"))
+    write_files(host.agent.root, {KUBECONFIGS[1]: yaml.safe_dump(kubeconfig_trusting(bundles[0]))})
+
+    def trusted_after_sync(step):
+        wait_for_sync(host, operator.change("false", kubeAPIServerServingCAData=encode(step)))
+        return list(map(kubeconfig_trusting, bundles)).index(yaml.safe_load(host.read(KUBECONFIGS[1])))
+
+    operator.set_server_ca(bundles[1])
+    with host.settled_service():
+        assert trusted_after_sync("first sight") == 0
+    operator.set_server_ca(bundles[2])
+    with host.service():
+        assert trusted_after_sync("missed") == 2
+
+
+def test_a_rotation_that_could_not_be_fetched_stays_owed(agent, tmp_path):
+    old = Authority(tmp_path / "old").pem
+    new = old + Authority(tmp_path / "new").pem
+    write_files(agent.root, {KUBECONFIGS[1]: yaml.safe_dump(kubeconfig_trusting(old))})
+    write(agent, rotate=True)
+    write(agent, serverCA=new)
+    assert yaml.safe_load((agent.root / KUBECONFIGS[1][1:]).read_text()) == kubeconfig_trusting(new)
+
+
 def test_the_old_ca_goes_only_once_the_server_is_verified_without_it(host, operator, tmp_path):
     cluster, real = host.cluster, host.cluster.ca_file.read_text()
     wrong, coming = (Authority(tmp_path / name).pem for name in ("wrong", "coming"))
@@ -215,7 +253,7 @@ def test_the_old_ca_goes_only_once_the_server_is_verified_without_it(host, opera
 
     with host.settled_service() as service:
         for given, trusted in (wrong, f"{wrong}\n{real}"), (real + coming, real + coming):
-            operator.set_server_ca(given)
+            operator.set_server_ca(given, as_text=True)
             wait_for_sync(host, operator.change("true", kubeAPIServerServingCAData=encode(given)))
             [entry] = yaml.safe_load(host.read(KUBECONFIGS[1]))["clusters"]
             assert entry["cluster"]["certificate-authority-data"] == encode(trusted)
@@ -225,7 +263,8 @@ def test_the_old_ca_goes_only_once_the_server_is_verified_without_it(host, opera
 def test_a_kill_at_any_write_leaves_whole_files_and_is_made_up_for(tmp_path, interceptor):
     old, new = (Authority(tmp_path / name).pem for name in ("old", "new"))
     order = tmp_path / "order"
-    order.write_text(json.dumps({"serverCA": new, "imageRegistryBundleData": bundle(kept="2", added="2")}))
+    order.write_text(json.dumps({"serverCA": new, "rotate": True,
+                                 "imageRegistryBundleData": bundle(kept="2", added="2")}))
     halfway = 0
 
     for point in itertools.count():
@@ -239,12 +278,14 @@ def test_a_kill_at_any_write_leaves_whole_files_and_is_made_up_for(tmp_path, int
 
         def trusted():
             found = [yaml.safe_load((agent.root / path[1:]).read_text()) for path in KUBECONFIGS]
-            return [[kubeconfig_trusting(old), kubeconfig_trusting(new)].index(each) for each in found]
+            # These kubeconfigs are of no use, so their server is never verified, and the old CA stays.
+            versions = [kubeconfig_trusting(old), kubeconfig_trusting(f"{new}\n{old}")]
+            return [versions.index(each) for each in found]
 
         command = ["sh", "-c", 'exec "$@" <"$0"', str(order), *agent.command("--step=certificates")]
         if interceptor.run(command, judge).returncode == 0:
             break
-        begun = (agent.root / ROTATION[1:]).exists()
+        begun = (agent.root / ROTATION[1:]).exists() or trusted() == [1, 1]
         assert begun or trusted() == [0, 0]
         halfway += trusted() == [1, 0]
 
