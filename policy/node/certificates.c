@@ -6,6 +6,8 @@
 #include "common/text.h"
 #include "common/update/ledger.h"
 
+#include <sys/stat.h>
+
 #define REGISTRIES_DIR "/etc/docker/certs.d"
 #define USUAL_NAME "ca.crt"
 /* Clients trust every *.crt of a registry's directory. */
@@ -55,7 +57,7 @@ make_parents(const Draft *draft, const char *path)
     mca_overlay_set(draft->result, parent, directory);
 }
 
-/* A file that is there keeps its mode and owner. */
+/* A file that is there keeps its owner, and its mode unless that shows a secret to everyone. */
 static void
 put(const Draft *draft, const char *spelling, GBytes *contents, guint32 mode)
 {
@@ -69,9 +71,10 @@ put(const Draft *draft, const char *spelling, GBytes *contents, guint32 mode)
         return;
     }
 
+    gboolean exposed = (found->mode & ~mode & S_IROTH) != 0;
     g_autoptr(McaInode) file =
         found->type == MCA_INODE_FILE
-            ? mca_inode_new_file(contents, found->mode, found->uid, found->gid)
+            ? mca_inode_new_file(contents, exposed ? mode : found->mode, found->uid, found->gid)
             : mca_inode_new_file(contents, mode, draft->facts->root_uid, draft->facts->root_gid);
     make_parents(draft, path);
     mca_overlay_set(draft->result, path, file);

@@ -158,6 +158,14 @@ def test_a_ca_that_was_withdrawn_while_a_config_had_its_path_does_not_come_back(
     assert registry_files(agent.root) == {}
 
 
+@pytest.mark.parametrize("found, left", [(0o644, 0o600), (0o640, 0o640)], ids=oct)
+def test_a_pull_secret_that_everyone_can_read_becomes_private(agent, tree, found, left):
+    write_files(tree, {PULL_SECRET: "{}\n"})
+    (tree / PULL_SECRET[1:]).chmod(found)
+    write(agent, internalRegistryPullSecret=encode("{}"))
+    assert stat.S_IMODE((tree / PULL_SECRET[1:]).stat().st_mode) == left
+
+
 def test_a_configs_copy_counts_only_until_something_newer_is_there(agent, manifests):
     def source(text, controller=True):
         config = machine_config("rendered-a", files=[file(KUBELET_CA, text)] if text else [])
