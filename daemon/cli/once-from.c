@@ -1,6 +1,7 @@
 #include "daemon/cli/once-from.h"
 
 #include "common/document/document.h"
+#include "common/update/ledger.h"
 #include "daemon/kube/api.h"
 #include "daemon/registry/http.h"
 #include "policy/plan/installed.h"
@@ -82,13 +83,34 @@ become_standard_input(GBytes *bytes, GError **error)
     return TRUE;
 }
 
+/* Whether the config at @record is the agent's own work, on a host that no config server has installed. The
+ * install copy that an earlier --once-from wrote is in the ledger. */
+static gboolean
+is_own_config(McaTree *tree, const char *record)
+{
+    g_autoptr(McaInode) file = mca_tree_follow(tree, MCA_LEDGER, MCA_LOOKUP_CONTENTS, NULL);
+    if (file == NULL || file->contents == NULL)
+        return FALSE;
+
+    /* The planner refuses a damaged one, and names the cure. */
+    g_autoptr(McaLedger) ledger = mca_ledger_parse(file->contents, NULL);
+    if (ledger == NULL)
+        return TRUE;
+
+    g_autoptr(McaConfig) current = mca_installed_read(tree, record, NULL);
+    return (current == NULL || g_strcmp0(current->name, ledger->config) == 0) &&
+           (!mca_installed_has(tree, MCA_INSTALL_COPY) ||
+            g_hash_table_contains(ledger->records, MCA_INSTALL_COPY));
+}
+
 /* Upstream adds to what a host has, so whoever asks for this does not expect that to go. */
 static gboolean
 check_nothing_is_lost(McaTree *tree, GError **error)
 {
-    const char *record = mca_installed_locate_current(tree);
+    const char *current = mca_installed_locate_current(tree);
+    const char *record = mca_installed_has(tree, current) ? current : MCA_LEDGER;
 
-    return !mca_installed_has(tree, record) || mca_installed_has(tree, MCA_LEDGER) ||
+    return !mca_installed_has(tree, record) || is_own_config(tree, current) ||
            mca_fail(error, MCA_ERROR_SOURCE_CONFLICT,
                     "the host has the config in %s, and all of it that --once-from lacks would be removed; "
                     "make the change in the cluster, or pass --force",

@@ -12,7 +12,7 @@ import pytest
 
 from beds.agent import binary, environment, file, machine_config, snapshot, write_files, write_manifests
 from beds.kube import free_ports
-from beds.openshift import FIRST_BOOT_FILE, INSTALL_COPY, KUBECONFIG, SEED, install, serve
+from beds.openshift import CURRENT_CONFIG, FIRST_BOOT_FILE, INSTALL_COPY, KUBECONFIG, SEED, install, serve
 from beds.plain import settle, source_of
 
 DAEMON_SET_FLAGS = ["--payload-version=4.21.0", "--v=2", "--tls-cipher-suites=A,B",
@@ -95,15 +95,26 @@ def test_once_from_says_what_it_cannot_read(agent, tree, manifests, site):
 
 def test_what_the_config_server_adds_outlasts_the_clusters_own_config(agent, tree, manifests):
     (manifests / "worker.ign").write_text(json.dumps(serve(CONFIG)))
-    agent.run("start", "--once-from", manifests / "worker.ign")
+    for _ in range(2):
+        agent.run("start", "--once-from", manifests / "worker.ign")
     assert not (tree / FIRST_BOOT_FILE).exists()
 
     assert settle(agent, source_of(agent, CONFIG)).json["changes"] == []
     assert all((tree / path).exists() for path in (INSTALL_COPY, KUBECONFIG, SEED, "etc/motd"))
 
 
-def test_once_from_does_not_strip_a_cluster_node_unasked(agent, tree):
-    install(tree, CONFIG)
+@pytest.mark.parametrize("past", ["installed", "first-boot", "no-currentconfig", "updated-by-upstream"])
+def test_once_from_does_not_strip_a_cluster_node_unasked(agent, tree, past):
+    if past == "updated-by-upstream":
+        settle(agent, source_of(agent, machine_config("rendered-worker-0")))
+        write_files(tree, {CURRENT_CONFIG: json.dumps(CONFIG), "etc/motd": "hello"})
+    else:
+        install(tree, CONFIG)
+    if past in ("first-boot", "no-currentconfig"):
+        agent.run("firstboot-complete-machineconfig")
+    if past == "no-currentconfig":
+        (tree / CURRENT_CONFIG).unlink()
+
     words = ("start", "--json", "--once-from", source_of(agent, machine_config("50-small")))
     assert agent.run(*words, expect=1).codes == ["SourceConflict"]
     assert (tree / "etc/motd").exists()
