@@ -55,7 +55,7 @@ mca_pass_begin_commit(McaPass *pass)
         state->live_candidate = g_steal_pointer(&state->deployment);
     state->action_tries = 0;
     mca_string_set(&state->boot_id, pass->host->boot_id);
-    if (!mca_pass_enter(pass, MCA_PHASE_COMMIT))
+    if (!mca_pass_advance(pass, MCA_PHASE_COMMIT))
         return FALSE;
     mca_force_clear(disk);
     if (state->deployment != NULL)

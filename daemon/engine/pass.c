@@ -90,6 +90,16 @@ mca_pass_enter(McaPass *pass, McaPhase phase)
 }
 
 gboolean
+mca_pass_advance(McaPass *pass, McaPhase phase)
+{
+    if (mca_pass_enter(pass, phase))
+        return TRUE;
+    if (pass->state->drain)
+        mca_pass_finish(pass);
+    return FALSE;
+}
+
+gboolean
 mca_pass_store_idle(McaPass *pass, GError **error)
 {
     McaState *state = pass->state;

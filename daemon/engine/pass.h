@@ -53,6 +53,10 @@ void mca_pass_set_request(McaPass *pass, const McaRequest *request);
 /* Stores the state in @phase. On failure the problem is in the state, and the pass must stop. */
 gboolean mca_pass_enter(McaPass *pass, McaPhase phase);
 
+/* The same on the way to the commit. If it fails, an update that asks for a drain is given up, since no
+ * deadline runs for a pass with a problem and the node would stay drained for nothing. */
+gboolean mca_pass_advance(McaPass *pass, McaPhase phase);
+
 /* Stores the state between updates: without the changes and actions, which only the caller of this pass is
  * told. */
 gboolean mca_pass_store_idle(McaPass *pass, GError **error);

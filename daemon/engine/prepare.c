@@ -150,7 +150,7 @@ mca_phase_plan(McaPass *pass)
 
     /* The request for another try is used up only once the hold is gone from the disk. */
     pass->plan = g_steal_pointer(&plan);
-    if (!mca_pass_enter(pass, MAX(state->phase, MCA_PHASE_PREPARE)))
+    if (!mca_pass_advance(pass, MAX(state->phase, MCA_PHASE_PREPARE)))
         return FALSE;
     if (mca_state_dir_has(pass->host->disk, MCA_FILE_RETRY) &&
         !mca_state_dir_remove(pass->host->disk, MCA_FILE_RETRY, &error))
@@ -182,7 +182,7 @@ stage(McaPass *pass, McaFindings *findings)
 
     if (!is_staged(pass, status)) {
         mca_waiting_end(state);
-        if (!mca_pass_enter(pass, MCA_PHASE_PREPARE))
+        if (!mca_pass_advance(pass, MCA_PHASE_PREPARE))
             return FALSE;
         g_autoptr(McaDeployment) staged = mca_pass_pull_and_stage(pass, findings);
         if (staged == NULL)
@@ -260,7 +260,7 @@ mca_phase_wait(McaPass *pass)
     if (pass->plan->awaits_policy) {
         state->wait = (McaWait){MCA_WAIT_POLICY};
         mca_string_set(&state->waiting_for, "the cluster's node disruption policy");
-        mca_pass_enter(pass, MCA_PHASE_WAIT);
+        mca_pass_advance(pass, MCA_PHASE_WAIT);
         return FALSE;
     }
 
@@ -292,6 +292,6 @@ mca_phase_drain(McaPass *pass)
         return mca_pass_begin_commit(pass);
     }
 
-    mca_pass_enter(pass, MCA_PHASE_DRAIN);
+    mca_pass_advance(pass, MCA_PHASE_DRAIN);
     return FALSE;
 }

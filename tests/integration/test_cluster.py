@@ -1,10 +1,15 @@
 """The node protocol, between the real binary, a real API server and a stand-in controller."""
 
+import errno
+import json
+
 import pytest
 
 from beds.agent import file, snapshot, write_files
+from beds.intercept import PROCEED, interceptor_fixture  # noqa: F401
 from beds.kube import NODES, PREFIX
 from beds.kube_host import DRAINING_FILE, HARMLESS_FILE
+from beds.plain import STATE
 from beds.process import wait_for
 
 KEEP_CORDON = "mcagent/keep-cordon"
@@ -235,6 +240,29 @@ def test_a_drain_that_never_ends_is_given_up_with_nothing_written(host):
         assert [request.partition("-")[0] for request in requests_since(host, start)[:3]] == [
             "drain", "uncordon", "drain"]
         assert host.read() == "old"
+
+
+@pytest.mark.parametrize("last_stored, requests", [("prepare", []), ("drain", ["drain", "uncordon"])])
+def test_no_node_stays_drained_for_an_update_whose_state_cannot_be_stored(host, interceptor, last_stored,
+                                                                          requests):
+    with host.settled_service():
+        pass
+    state = host.agent.root / STATE / "state.json"
+
+    def judge(call):
+        full = call.endswith("/state.json") and json.loads(state.read_text())["phase"] == last_stored
+        return errno.ENOSPC if full else PROCEED
+
+    host.controller.set_desired(host.create_config("new"))
+    start = len(host.controller.changes())
+    result = interceptor.run(host.agent.command("--once", "--apply", "--json", *host.options()), judge)
+
+    assert result.codes == ["NoSpace"] and host.read() == "old"
+    assert not host.controller.node().cordoned
+    host.controller.wait_for(lambda node: node["state"] == "Degraded" and not node.cordoned)
+    assert [request.partition("-")[0] for request in requests_since(host, start)] == requests
+
+    assert host.once("--apply").json["state"] == "Done" and host.read() == "new"
 
 
 def test_an_update_with_no_drain_leaves_an_admins_cordon(host):
