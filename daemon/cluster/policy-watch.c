@@ -61,7 +61,8 @@ on_news(gpointer data)
     }
 
     g_autoptr(json_t) answer =
-        json_pack("{s:o*, s:s*, s:b}", "accepted", accepted, "doubt", doubt, "overdue", watch->overdue);
+        json_pack("{s:o*, s:s*, s:b, s:b}", "accepted", accepted, "doubt", doubt, "overdue", watch->overdue,
+                  "forbidden", mca_mirror_is_forbidden(watch->mirror));
     if (json_equal(answer, watch->answer))
         return;
     json_decref(watch->answer);
@@ -78,6 +79,7 @@ mca_policy_watch_new(McaApi *api, McaPolicyWatchFunc changed, gpointer data)
         .path = "/apis/operator.openshift.io/v1/machineconfigurations",
         .name = MCA_POLICY_NAME,
         .optional = TRUE,
+        .wary = TRUE,
         .changed = on_news,
         .data = watch,
     };

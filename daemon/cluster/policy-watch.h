@@ -11,6 +11,6 @@ typedef void (*McaPolicyWatchFunc)(gpointer data);
 McaPolicyWatch *mca_policy_watch_new(McaApi *api, McaPolicyWatchFunc changed, gpointer data);
 void mca_policy_watch_free(McaPolicyWatch *watch);
 
-/* NULL until the first attempt has ended. Then an object with up to three members: "accepted", which is what
- * mca_node_policy_get_accepted() gives, and the "doubt" and "overdue" of a McaNodePolicy. */
+/* NULL until the first attempt has ended. Then an object with up to four members: "accepted", which is what
+ * mca_node_policy_get_accepted() gives; the "doubt" and "overdue" of a McaNodePolicy; and "forbidden". */
 json_t *mca_policy_watch_get(const McaPolicyWatch *watch);

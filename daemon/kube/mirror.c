@@ -10,6 +10,9 @@
 #define PAGE_OBJECTS 64
 /* A server that has just started refuses what it will allow in a moment. */
 #define MAX_DOUBTED_REFUSALS 4
+/* Before the first list someone waits for the answer, so the doubt is short. */
+#define MAX_DOUBTED_FIRST_REFUSALS 3
+#define FIRST_REFUSAL_PAUSE_S 1
 
 struct McaMirror {
     McaApi *api;
@@ -19,8 +22,10 @@ struct McaMirror {
 
     McaReplica *replica;
     gboolean synced;
-    guint absent_s; /* the present pause; 0 unless it is absent */
+    guint absent_s;     /* the present pause; 0 unless it is absent */
+    gboolean forbidden; /* why it is absent */
     guint refusals;
+    guint first_refusals;
     guint notifier;
 
     McaApiRequest *request;
@@ -49,11 +54,12 @@ notify_if(McaMirror *mirror, gboolean news)
 }
 
 static void
-become_absent(McaMirror *mirror)
+become_absent(McaMirror *mirror, gboolean forbidden)
 {
     const McaMirrorSpec *spec = &mirror->spec;
 
-    notify_if(mirror, mirror->absent_s == 0 || mirror->retry.error != NULL);
+    notify_if(mirror, mirror->absent_s == 0 || mirror->retry.error != NULL || mirror->forbidden != forbidden);
+    mirror->forbidden = forbidden;
     mca_replica_free(mirror->replica);
     mirror->replica = mca_replica_new(spec);
     mirror->synced = TRUE;
@@ -72,9 +78,12 @@ fail(McaMirror *mirror, long status, const GError *error)
     gboolean refused =
         mirror->spec.optional && (status == MCA_HTTP_NOT_FOUND || status == MCA_HTTP_FORBIDDEN);
     gboolean was_there = mirror->synced && mirror->absent_s == 0;
-    if (refused && (!was_there || ++mirror->refusals > MAX_DOUBTED_REFUSALS)) {
+    if (status == MCA_HTTP_FORBIDDEN && mirror->spec.wary && !mirror->synced &&
+        ++mirror->first_refusals <= MAX_DOUBTED_FIRST_REFUSALS) {
+        mca_retry_after(&mirror->retry, FIRST_REFUSAL_PAUSE_S);
+    } else if (refused && (!was_there || ++mirror->refusals > MAX_DOUBTED_REFUSALS)) {
         g_debug("%s is put off: %s", mirror->job, error->message);
-        become_absent(mirror);
+        become_absent(mirror, status == MCA_HTTP_FORBIDDEN);
     } else {
         notify_if(mirror,
                   mca_retry_failed(&mirror->retry, refused || status == MCA_HTTP_GONE ? NULL : error));
@@ -280,6 +289,12 @@ gboolean
 mca_mirror_is_absent(const McaMirror *mirror)
 {
     return mirror->absent_s != 0;
+}
+
+gboolean
+mca_mirror_is_forbidden(const McaMirror *mirror)
+{
+    return mca_mirror_is_absent(mirror) && mirror->forbidden;
 }
 
 const GError *

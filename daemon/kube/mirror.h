@@ -20,6 +20,7 @@ typedef struct {
     const char *label_selector; /* the same */
     /* If the cluster lacks the kind or forbids it, that is no error: it is empty, and seldom asked again. */
     gboolean optional;
+    gboolean wary;    /* with @optional: the first answer is "forbidden" only if that lasts a few seconds */
     gboolean lasting; /* see mca_api_watch() */
 
     McaMirrorReduceFunc reduce; /* if NULL, an item is the json_t of the object, without managedFields */
@@ -39,6 +40,8 @@ gboolean mca_mirror_is_synced(const McaMirror *mirror);
 
 /* Whether the cluster lacks or forbids this optional collection. */
 gboolean mca_mirror_is_absent(const McaMirror *mirror);
+/* Whether it is the second. */
+gboolean mca_mirror_is_forbidden(const McaMirror *mirror);
 
 /* Why the collection cannot be followed just now, or NULL. */
 const GError *mca_mirror_get_error(const McaMirror *mirror);

@@ -31,6 +31,10 @@ mca_request_read_cluster_policy(McaRequest *request, const json_t *answer)
             g_strconcat("the policy is faulty: ", ((GError *)findings->problems->pdata[0])->message, NULL);
         policy->overdue = TRUE;
     }
+    if (json_is_true(mca_json_get(answer, "forbidden")))
+        mca_findings_warn(request->findings,
+                          "the default node disruption policy applies, since the agent may not read "
+                          "MachineConfiguration " MCA_POLICY_NAME "; apply policy/cluster/rbac.yaml");
     MCA_FOREACH (const char, warning, findings->warnings)
         mca_findings_warn(request->findings, "%s", warning);
     mca_request_set_policy(request, policy);

@@ -1,6 +1,7 @@
 """Logging in to the API server, and living with one that fails."""
 
 import json
+import math
 import os
 import queue
 import re
@@ -14,7 +15,8 @@ import pytest
 
 from beds.agent import file
 from beds.kube import SERVER_NAME, WAIT_SECONDS, encode_file
-from beds.kube_host import HARMLESS_FILE
+from beds.kube_host import DRAINING_FILE, HARMLESS_FILE
+from beds.node_policy import POLICIES, Operator
 
 SECRET = "eyJvery-secret"
 KUBECONFIG = f"""\
@@ -172,8 +174,18 @@ class Relay(BaseHTTPRequestHandler):
         self.end_headers()
         return True
 
+    def forbidden(self):
+        """Refuses as many requests for the disruption policy as the server has refusals left."""
+        if not self.path.startswith(POLICIES) or self.server.refusals == 0:
+            return False
+        self.server.refusals -= 1
+        self.send_response(403)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+        return True
+
     def do_GET(self):
-        if self.throttled():
+        if self.throttled() or self.forbidden():
             return
         if "watch=true" not in self.path:
             return self.relay(None)
@@ -208,7 +220,7 @@ def relay(host):
     with ThreadingHTTPServer(("127.0.0.1", 0), Relay) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True)
         server.cluster, server.watches = host.cluster, queue.SimpleQueue()
-        server.throttle, server.arrivals = None, []
+        server.throttle, server.arrivals, server.refusals = None, [], 0
         host.write_kubeconfig(host.cluster.kubeconfig(cluster={
             "server": f"https://127.0.0.1:{server.server_port}",
             "certificate-authority": str(host.cluster.ca_file)}))
@@ -233,6 +245,30 @@ def test_a_throttled_request_waits_as_long_as_it_is_told_and_degrades_nothing(ho
         service.wait_for(lambda: "desiredDrain=uncordon-" in service.log(), "the end of the update")
     assert relay.arrivals[1] - relay.arrivals[0] > RETRY_AFTER_SECONDS - 0.01
     assert host.read(HARMLESS_FILE) == "new"
+    assert "Degraded" not in host.controller.values("state")
+
+
+@pytest.mark.parametrize("refusals, disruption, warned", [
+    (3, [], False), (math.inf, ["Drain", "Reboot"], True),
+], ids=["for-a-moment", "for-good"])
+def test_a_forbidden_policy_is_asked_for_again_before_the_defaults_apply(host, relay, refusals, disruption,
+                                                                         warned):
+    with Operator(host.cluster) as operator:
+        operator.edit({DRAINING_FILE: ["None"]})
+        operator.accept()
+        host.controller.set_desired(host.create_config("new"))
+        relay.refusals = refusals
+        plan = host.once().json
+    assert plan["disruption"] == disruption
+    assert any("may not read MachineConfiguration" in each for each in plan["warnings"]) == warned
+
+
+def test_a_node_that_may_not_read_the_policy_is_updated_and_says_so(host, relay):
+    relay.refusals = math.inf
+    host.controller.set_desired(host.create_config("new", file(HARMLESS_FILE, "new")))
+    with host.service() as service:
+        service.wait_for(lambda: "desiredDrain=uncordon-" in service.log(), "the end of the update")
+    assert host.read(HARMLESS_FILE) == "new" and "may not read MachineConfiguration" in service.log()
     assert "Degraded" not in host.controller.values("state")
 
 
