@@ -19,8 +19,10 @@ exists(McaDraft *draft, const char *path)
     return inode->type != MCA_INODE_ABSENT;
 }
 
+/* @written is what the config has put at @path, by which an edit is told. NULL if that is not known. */
 static void
-adopt_path(McaDraft *draft, McaLedger *ledger, McaKind kind, const char *name, const char *path)
+adopt_path(McaDraft *draft, McaLedger *ledger, McaKind kind, const char *name, const char *path,
+           const McaInode *written)
 {
     g_autofree char *resolved = mca_tree_resolve(draft->tree, path, MCA_RESOLVE_PARENTS, NULL);
     if (resolved == NULL)
@@ -29,30 +31,69 @@ adopt_path(McaDraft *draft, McaLedger *ledger, McaKind kind, const char *name, c
     g_autofree char *copy = g_strconcat(MCA_ORIGINALS_DIR, path, MCA_ORIGINAL_SUFFIX, NULL);
     g_autofree char *stamp = g_strconcat(MCA_STAMPS_DIR, path, MCA_STAMP_SUFFIX, NULL);
     McaRecord *record = mca_ledger_add(ledger, resolved, kind, name);
+    record->fingerprint = written != NULL ? mca_inode_fingerprint(written) : NULL;
     if (exists(draft, copy) && !exists(draft, stamp)) {
         record->original = MCA_ORIGINAL_SAVED;
         record->saved_at = g_steal_pointer(&copy);
     }
 }
 
+/* NULL for a hard link. An owner that has gone since is no problem of the plan's. */
+static McaInode *
+imagine_entry(McaDraft *draft, const McaEntry *entry)
+{
+    if (entry->type == MCA_INODE_HARDLINK)
+        return NULL;
+
+    g_autoptr(McaFindings) unheard = mca_findings_new();
+    McaDraft quiet = *draft;
+    quiet.findings = unheard;
+
+    const McaClaimant by = {.where = entry->where};
+    McaInode *inode =
+        entry->type == MCA_INODE_SYMLINK
+            ? mca_draft_new_symlink(draft, entry->target)
+            : mca_draft_new_file(draft, entry->contents, entry->mode != MCA_UNSET ? entry->mode : 0644);
+    mca_draft_resolve_owner(&quiet, &by, &entry->user, FALSE, &inode->uid);
+    mca_draft_resolve_owner(&quiet, &by, &entry->group, TRUE, &inode->gid);
+    return inode;
+}
+
+static void
+adopt_entry(McaDraft *draft, McaLedger *ledger, const McaEntry *entry)
+{
+    if (entry->type == MCA_INODE_DIRECTORY || (entry->type == MCA_INODE_FILE && entry->contents == NULL))
+        return;
+
+    g_autoptr(McaInode) written = imagine_entry(draft, entry);
+    adopt_path(draft, ledger, entry->type == MCA_INODE_FILE ? MCA_KIND_FILE : MCA_KIND_LINK, entry->path,
+               entry->path, written);
+}
+
 static void
 adopt_unit(McaDraft *draft, McaLedger *ledger, const McaUnit *unit, GHashTable *index)
 {
     g_autofree char *path = g_strconcat(MCA_UNITS_DIR "/", unit->name, NULL);
-    if (unit->contents != NULL || unit->mask == MCA_CHOICE_YES)
-        adopt_path(draft, ledger, MCA_KIND_UNIT, unit->name, path);
+    if (unit->contents != NULL || unit->mask == MCA_CHOICE_YES) {
+        g_autoptr(McaInode) written = unit->mask == MCA_CHOICE_YES
+                                          ? mca_draft_new_symlink(draft, "/dev/null")
+                                          : mca_draft_new_file(draft, unit->contents, 0644);
+        adopt_path(draft, ledger, MCA_KIND_UNIT, unit->name, path, written);
+    }
 
     MCA_FOREACH (const McaDropin, dropin, unit->dropins) {
+        if (dropin->contents == NULL || g_bytes_get_size(dropin->contents) == 0)
+            continue;
         g_autofree char *dropin_path = g_strconcat(path, ".d/", dropin->name, NULL);
-        if (dropin->contents != NULL && g_bytes_get_size(dropin->contents) > 0)
-            adopt_path(draft, ledger, MCA_KIND_UNIT, unit->name, dropin_path);
+        g_autoptr(McaInode) written = mca_draft_new_file(draft, dropin->contents, 0644);
+        adopt_path(draft, ledger, MCA_KIND_UNIT, unit->name, dropin_path, written);
     }
 
     const GPtrArray *links = g_hash_table_lookup(index, unit->name);
     if (unit->enabled != MCA_CHOICE_YES || links == NULL)
         return;
     MCA_FOREACH (const char, link, links)
-        adopt_path(draft, ledger, MCA_KIND_UNIT, unit->name, link);
+        adopt_path(draft, ledger, MCA_KIND_UNIT, unit->name, link, NULL);
 }
 
 static void
@@ -64,8 +105,9 @@ adopt_user(McaDraft *draft, McaLedger *ledger, const McaUser *user)
 
     g_autofree char *home = account.home;
     g_autofree char *keys = g_build_filename(home, MCA_KEYS_IN_HOME, NULL);
+    g_autoptr(McaInode) written = mca_draft_new_keys_file(user, &account);
     if (user->keys[0] != NULL)
-        adopt_path(draft, ledger, MCA_KIND_USER, user->name, keys);
+        adopt_path(draft, ledger, MCA_KIND_USER, user->name, keys, written);
     /* Nobody saved the password from before, so dropping this one locks it. */
     if (user->password_hash != NULL)
         g_hash_table_insert(ledger->passwords, g_strdup(user->name), g_strdup("*"));
@@ -102,10 +144,9 @@ mca_draft_adopt(McaDraft *draft)
     McaLedger *ledger = mca_ledger_new();
     g_autoptr(GHashTable) links = mca_enablement_index_links(draft);
 
+    draft->adopted = TRUE;
     MCA_FOREACH (const McaEntry, entry, draft->current->entries)
-        if (entry->type != MCA_INODE_DIRECTORY && (entry->type != MCA_INODE_FILE || entry->contents != NULL))
-            adopt_path(draft, ledger, entry->type == MCA_INODE_FILE ? MCA_KIND_FILE : MCA_KIND_LINK,
-                       entry->path, entry->path);
+        adopt_entry(draft, ledger, entry);
     MCA_FOREACH (const McaUnit, unit, draft->current->units)
         adopt_unit(draft, ledger, unit, links);
     MCA_FOREACH (const McaUser, user, draft->current->users)

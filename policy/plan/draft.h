@@ -34,6 +34,7 @@ typedef struct {
     GHashTable *claims;  /* resolved path to McaClaim */
     GHashTable *changes; /* "KIND NAME" to one of the plan's changes */
     GHashTable *intact;  /* path to an inode that the host is known to have there */
+    gboolean adopted;    /* @old is worked out from another's records, and was not read */
     gboolean os_unseen;  /* the target's OS is yet to be pulled, and may bring accounts and units */
 } McaDraft;
 
@@ -93,6 +94,7 @@ typedef struct {
 
 /* Looks a user up in the target's database. The caller frees the home. */
 gboolean mca_draft_find_user(McaDraft *draft, const char *name, McaAccount *account);
+McaInode *mca_draft_new_keys_file(const McaUser *user, const McaAccount *account);
 /* Sets *@id for the user or group @owner of an entry, unless it names none. */
 void mca_draft_resolve_owner(McaDraft *draft, const McaClaimant *by, const McaOwner *owner, gboolean group,
                              guint32 *id);

@@ -18,7 +18,8 @@ was_synced_by_others(McaDraft *draft, const char *path)
     const McaRecord *record = g_hash_table_lookup(draft->old->records, path);
     g_autoptr(McaInode) found = mca_draft_lookup(draft, draft->facts->tree, path, MCA_LOOKUP_CONTENTS);
     g_autofree char *fingerprint = found->type == MCA_INODE_FILE ? mca_inode_fingerprint(found) : NULL;
-    return fingerprint != NULL && (record == NULL || g_strcmp0(record->fingerprint, fingerprint) != 0);
+    return fingerprint != NULL &&
+           (record == NULL || draft->adopted || g_strcmp0(record->fingerprint, fingerprint) != 0);
 }
 
 GPtrArray *

@@ -86,6 +86,17 @@ mca_draft_resolve_owner(McaDraft *draft, const McaClaimant *by, const McaOwner *
     }
 }
 
+McaInode *
+mca_draft_new_keys_file(const McaUser *user, const McaAccount *account)
+{
+    GString *text = g_string_new(NULL);
+    for (GStrv key = user->keys; *key != NULL; key++)
+        g_string_append_printf(text, "%s\n", *key);
+
+    g_autoptr(GBytes) contents = g_string_free_to_bytes(text);
+    return mca_inode_new_file(contents, 0600, account->uid, account->gid);
+}
+
 static void
 claim_keys(McaDraft *draft, const McaUser *user, const McaAccount *account)
 {
@@ -97,13 +108,8 @@ claim_keys(McaDraft *draft, const McaUser *user, const McaAccount *account)
         return;
     }
 
-    GString *text = g_string_new(NULL);
-    for (GStrv key = user->keys; *key != NULL; key++)
-        g_string_append_printf(text, "%s\n", *key);
-
-    g_autoptr(GBytes) contents = g_string_free_to_bytes(text);
     g_autofree char *path = g_build_filename(account->home, MCA_KEYS_IN_HOME, NULL);
-    g_autoptr(McaInode) file = mca_inode_new_file(contents, 0600, account->uid, account->gid);
+    g_autoptr(McaInode) file = mca_draft_new_keys_file(user, account);
     g_autoptr(McaInode) parent = mca_inode_new(MCA_INODE_DIRECTORY, 0700, account->uid, account->gid);
     mca_draft_claim(draft, &(McaClaimant){MCA_KIND_USER, user->name, user->where}, path, file, parent);
 }

@@ -13,7 +13,8 @@ from beds.kube_host import DRAINING_FILE
 from beds.openshift import (CURRENT_CONFIG, FIRST_BOOT_FILE, INSTALL_COPY, KUBECONFIG, PRESET, SEED, hollow,
                             install, serve, show_process, validate)
 from beds.parts import missing
-from beds.plain import RECORDS, UNITS, changes, inodes, is_within, service, settle, source_of, visible
+from beds.plain import (KEYS, RECORDS, STATE, UNITS, changes, inodes, is_within, service, settle, source_of,
+                        visible)
 from beds.rpm_host import RpmHost
 from beds.rpms import push_el_stream
 
@@ -118,6 +119,28 @@ def test_a_saved_copy_of_the_installed_file_is_no_original(agent, tree):
     settle(agent, source_of(agent, machine_config("rendered-3")))
 
     assert not (tree / "etc/a").exists() and (tree / "etc/b").read_text() == "OS"
+
+
+def saved_aside(tree):
+    return {path.read_text() for path in (tree / STATE / "drifted").rglob("*.drifted")}
+
+
+@pytest.mark.parametrize("edited", [
+    [], ["etc/motd", "home/core/own", f"{UNITS}/on.service", f"{UNITS}/on.service.d/a.conf",
+         f"home/core/{KEYS}"],
+], ids=["untouched", "edited"])
+@pytest.mark.parametrize("target", [varied(), machine_config("rendered-2")], ids=["repaired", "dropped"])
+def test_an_edit_from_before_the_takeover_is_saved_aside(agent, tree, target, edited):
+    ignition.provision(tree, varied()["spec"]["config"])
+    boot(tree)
+    write_files(tree, {CURRENT_CONFIG: json.dumps(varied())})
+    for name in edited:
+        (tree / name).write_text(f"# the admin's {name}")
+
+    warnings = settle(agent, source_of(agent, target)).json["warnings"]
+
+    assert saved_aside(tree) == {f"# the admin's {name}" for name in edited}
+    assert sorted(warning.split()[0] for warning in warnings) == sorted(f"/{name}" for name in edited)
 
 
 @pytest.mark.parametrize("pool", ["worker", "master"])
