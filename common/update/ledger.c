@@ -63,6 +63,7 @@ parse_record(McaLedger *ledger, const char *path, const json_t *json)
 
     McaRecord *record = mca_ledger_add(ledger, path, kind, name != NULL ? name : path);
     record->fingerprint = g_strdup(mca_json_get_string(json, "fingerprint"));
+    record->emptied = json_is_true(json_object_get(json, "emptied"));
     record->original = original;
     record->saved_at = g_strdup(saved_at);
     record->mode = json_integer_value(json_object_get(json, "mode"));
@@ -104,6 +105,8 @@ serialize_record(const char *path, const McaRecord *record)
         json_pack("{s:s, s:s*, s:s*, s:s, s:s*}", "kind", mca_kind_names[record->kind], "name",
                   g_str_equal(record->name, path) ? NULL : record->name, "fingerprint", record->fingerprint,
                   "original", original_names[record->original], "savedAt", record->saved_at);
+    if (record->emptied)
+        json_object_set_new(json, "emptied", json_true());
     if (record->original == MCA_ORIGINAL_DIRECTORY)
         json_object_update_new(json, json_pack("{s:I, s:I, s:I}", "mode", (json_int_t)record->mode, "uid",
                                                (json_int_t)record->uid, "gid", (json_int_t)record->gid));

@@ -16,6 +16,7 @@ typedef struct {
     McaKind kind; /* the config entry that claims the path */
     char *name;
     char *fingerprint; /* of what we left there; NULL for a directory or a hard link */
+    gboolean emptied;  /* a file with no source that machine-config-daemon has emptied, and that stays so */
     McaOriginal original;
     char *saved_at;
     guint32 mode;

@@ -19,55 +19,97 @@ exists(McaDraft *draft, const char *path)
     return inode->type != MCA_INODE_ABSENT;
 }
 
-/* @written is what the config has put at @path, by which an edit is told. NULL if that is not known. */
-static void
+static gboolean
+has_stamp(McaDraft *draft, const char *path)
+{
+    g_autofree char *stamp = g_strconcat(MCA_STAMPS_DIR, path, MCA_STAMP_SUFFIX, NULL);
+    return exists(draft, stamp);
+}
+
+/* Where the original of @path is saved, or NULL. */
+static char *
+find_copy(McaDraft *draft, const char *path)
+{
+    g_autofree char *copy = g_strconcat(MCA_ORIGINALS_DIR, path, MCA_ORIGINAL_SUFFIX, NULL);
+    return exists(draft, copy) && !has_stamp(draft, path) ? g_steal_pointer(&copy) : NULL;
+}
+
+/* @written is what the config has put at @path, by which an edit is told; NULL if that is not known. Returns
+ * NULL if the path leads nowhere. */
+static McaRecord *
 adopt_path(McaDraft *draft, McaLedger *ledger, McaKind kind, const char *name, const char *path,
            const McaInode *written)
 {
     g_autofree char *resolved = mca_tree_resolve(draft->tree, path, MCA_RESOLVE_PARENTS, NULL);
     if (resolved == NULL)
-        return;
-
-    g_autofree char *copy = g_strconcat(MCA_ORIGINALS_DIR, path, MCA_ORIGINAL_SUFFIX, NULL);
-    g_autofree char *stamp = g_strconcat(MCA_STAMPS_DIR, path, MCA_STAMP_SUFFIX, NULL);
-    McaRecord *record = mca_ledger_add(ledger, resolved, kind, name);
-    record->fingerprint = written != NULL ? mca_inode_fingerprint(written) : NULL;
-    if (exists(draft, copy) && !exists(draft, stamp)) {
-        record->original = MCA_ORIGINAL_SAVED;
-        record->saved_at = g_steal_pointer(&copy);
-    }
-}
-
-/* NULL for a hard link. An owner that has gone since is no problem of the plan's. */
-static McaInode *
-imagine_entry(McaDraft *draft, const McaEntry *entry)
-{
-    if (entry->type == MCA_INODE_HARDLINK)
         return NULL;
 
+    McaRecord *record = mca_ledger_add(ledger, resolved, kind, name);
+    record->fingerprint = written != NULL ? mca_inode_fingerprint(written) : NULL;
+    record->saved_at = find_copy(draft, path);
+    record->original = record->saved_at != NULL ? MCA_ORIGINAL_SAVED : MCA_ORIGINAL_DEFAULT;
+    return record;
+}
+
+/* What @entry makes of the file or symlink @model. An owner that has gone since is no problem of the plan's.
+ */
+static McaInode *
+imagine_entry(McaDraft *draft, const McaEntry *entry, const McaInode *model)
+{
     g_autoptr(McaFindings) unheard = mca_findings_new();
     McaDraft quiet = *draft;
     quiet.findings = unheard;
 
     const McaClaimant by = {.where = entry->where};
-    McaInode *inode =
-        entry->type == MCA_INODE_SYMLINK
-            ? mca_draft_new_symlink(draft, entry->target)
-            : mca_draft_new_file(draft, entry->contents, entry->mode != MCA_UNSET ? entry->mode : 0644);
+    McaInode *inode = mca_inode_new(
+        model->type, entry->mode != MCA_UNSET ? (guint32)entry->mode : model->mode, model->uid, model->gid);
+    inode->contents = model->contents != NULL ? g_bytes_ref(model->contents) : NULL;
+    inode->target = g_strdup(model->target);
     mca_draft_resolve_owner(&quiet, &by, &entry->user, FALSE, &inode->uid);
     mca_draft_resolve_owner(&quiet, &by, &entry->group, TRUE, &inode->gid);
     return inode;
 }
 
+/* machine-config-daemon empties such a file, where Ignition and the agent leave its bytes. With neither copy
+ * nor stamp, the file is its own original. */
+static void
+adopt_file_with_no_source(McaDraft *draft, McaLedger *ledger, const McaEntry *entry)
+{
+    g_autofree char *copy = find_copy(draft, entry->path);
+    if (copy == NULL && !has_stamp(draft, entry->path))
+        return;
+
+    g_autoptr(GBytes) nothing = g_bytes_new(NULL, 0);
+    g_autoptr(McaInode) blank = mca_draft_new_file(draft, nothing, 0644);
+    g_autoptr(McaInode) empty = imagine_entry(draft, entry, blank);
+    g_autoptr(McaInode) found = mca_draft_follow(draft, entry->path, MCA_LOOKUP_CONTENTS);
+    if (mca_inode_equal(found, empty)) {
+        McaRecord *record = adopt_path(draft, ledger, MCA_KIND_FILE, entry->path, entry->path, empty);
+        if (record != NULL)
+            record->emptied = TRUE;
+    } else if (copy != NULL) {
+        g_autoptr(McaInode) original = mca_draft_lookup(draft, draft->tree, copy, MCA_LOOKUP_CONTENTS);
+        g_autoptr(McaInode) kept =
+            imagine_entry(draft, entry, original->type == MCA_INODE_FILE ? original : blank);
+        adopt_path(draft, ledger, MCA_KIND_FILE, entry->path, entry->path, kept);
+    }
+}
+
 static void
 adopt_entry(McaDraft *draft, McaLedger *ledger, const McaEntry *entry)
 {
-    if (entry->type == MCA_INODE_DIRECTORY || (entry->type == MCA_INODE_FILE && entry->contents == NULL))
-        return;
+    gboolean is_file = entry->type == MCA_INODE_FILE;
 
-    g_autoptr(McaInode) written = imagine_entry(draft, entry);
-    adopt_path(draft, ledger, entry->type == MCA_INODE_FILE ? MCA_KIND_FILE : MCA_KIND_LINK, entry->path,
-               entry->path, written);
+    if (entry->type == MCA_INODE_HARDLINK) {
+        adopt_path(draft, ledger, MCA_KIND_LINK, entry->path, entry->path, NULL);
+    } else if (is_file && entry->contents == NULL) {
+        adopt_file_with_no_source(draft, ledger, entry);
+    } else if (entry->type != MCA_INODE_DIRECTORY) {
+        g_autoptr(McaInode) model = is_file ? mca_draft_new_file(draft, entry->contents, 0644)
+                                            : mca_draft_new_symlink(draft, entry->target);
+        g_autoptr(McaInode) written = imagine_entry(draft, entry, model);
+        adopt_path(draft, ledger, is_file ? MCA_KIND_FILE : MCA_KIND_LINK, entry->path, entry->path, written);
+    }
 }
 
 static void

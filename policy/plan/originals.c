@@ -96,12 +96,55 @@ drop_stamp(McaDraft *draft, const char *spelling)
     mca_draft_put_own(draft, stamp, absent);
 }
 
+/* PATH.drifted, or PATH.drifted.2 and so on if that holds an earlier edit. */
+static char *
+choose_place_aside(McaDraft *draft, const char *path, const McaInode *edited)
+{
+    for (guint number = 1;; number++) {
+        g_autofree char *place = number == 1 ? g_strdup_printf(MCA_DRIFTED_DIR "%s.drifted", path)
+                                             : g_strdup_printf(MCA_DRIFTED_DIR "%s.drifted.%u", path, number);
+        g_autofree char *resolved = mca_tree_resolve(draft->tree, place, MCA_RESOLVE_PARENTS, NULL);
+        if (resolved == NULL || number == MCA_MAX_DRIFTED_COPIES)
+            return g_steal_pointer(&place);
+
+        g_autoptr(McaInode) earlier = mca_draft_lookup(draft, draft->tree, resolved, MCA_LOOKUP_CONTENTS);
+        if (earlier->type == MCA_INODE_ABSENT || mca_inode_equal(earlier, edited))
+            return g_steal_pointer(&place);
+    }
+}
+
+/* A copy that no record names is from an earlier time, such as one that could not go back. It must neither be
+ * lost, nor be taken for the original by whoever goes by orig/ later. */
+static void
+clear_old_copy(McaDraft *draft, const char *path, const char *place, const McaInode *found)
+{
+    g_autofree char *resolved = mca_tree_resolve(draft->tree, place, MCA_RESOLVE_PARENTS, NULL);
+    g_autoptr(McaInode) copy =
+        resolved != NULL ? mca_tree_lookup(draft->tree, resolved, MCA_LOOKUP_CONTENTS, NULL) : NULL;
+    if (copy == NULL || (copy->type != MCA_INODE_FILE && copy->type != MCA_INODE_SYMLINK))
+        return;
+
+    g_autoptr(McaInode) absent = mca_inode_new_absent();
+    mca_draft_put_own(draft, place, absent);
+    if (mca_inode_equal(copy, found))
+        return;
+
+    g_autofree char *aside = choose_place_aside(draft, path, copy);
+    store_copy(draft, MCA_DRIFTED_DIR, aside, copy);
+    mca_findings_warn(draft->findings, "%s is left from an earlier config; an apply moves it to %s", place,
+                      aside);
+}
+
 static void
 save_original(McaDraft *draft, const char *path, const McaClaim *claim, McaRecord *record)
 {
     g_autoptr(McaInode) found = mca_draft_lookup(draft, draft->facts->tree, path, MCA_LOOKUP_CONTENTS);
     g_autoptr(McaInode) shipped = mca_draft_get_default(draft, path);
     g_autoptr(McaInode) wanted = mca_draft_lookup(draft, draft->tree, path, MCA_LOOKUP_CONTENTS);
+    g_autofree char *place = g_strconcat(MCA_ORIGINALS_DIR, claim->spelling, MCA_ORIGINAL_SUFFIX, NULL);
+
+    if (claim->by.kind != MCA_KIND_PARENT)
+        clear_old_copy(draft, path, place, found);
 
     /* Keys that Ignition wrote from this config are the config's. Saving them would make them irrevocable. */
     if (mca_inode_equal(found, shipped) ||
@@ -117,26 +160,9 @@ save_original(McaDraft *draft, const char *path, const McaClaim *claim, McaRecor
         record->gid = found->gid;
     } else {
         record->original = MCA_ORIGINAL_SAVED;
-        record->saved_at = g_strconcat(MCA_ORIGINALS_DIR, claim->spelling, MCA_ORIGINAL_SUFFIX, NULL);
+        record->saved_at = g_steal_pointer(&place);
         store_copy(draft, MCA_ORIGINALS_DIR, record->saved_at, found);
         drop_stamp(draft, claim->spelling);
-    }
-}
-
-/* PATH.drifted, or PATH.drifted.2 and so on if that holds an earlier edit. */
-static char *
-choose_place_aside(McaDraft *draft, const char *path, const McaInode *edited)
-{
-    for (guint number = 1;; number++) {
-        g_autofree char *place = number == 1 ? g_strdup_printf(MCA_DRIFTED_DIR "%s.drifted", path)
-                                             : g_strdup_printf(MCA_DRIFTED_DIR "%s.drifted.%u", path, number);
-        g_autofree char *resolved = mca_tree_resolve(draft->tree, place, MCA_RESOLVE_PARENTS, NULL);
-        if (resolved == NULL || number == MCA_MAX_DRIFTED_COPIES)
-            return g_steal_pointer(&place);
-
-        g_autoptr(McaInode) earlier = mca_draft_lookup(draft, draft->tree, resolved, MCA_LOOKUP_CONTENTS);
-        if (earlier->type == MCA_INODE_ABSENT || mca_inode_equal(earlier, edited))
-            return g_steal_pointer(&place);
     }
 }
 
@@ -237,6 +263,8 @@ mca_draft_keep_originals(McaDraft *draft)
         }
 
         g_autoptr(McaInode) wanted = mca_draft_lookup(draft, draft->tree, path, MCA_LOOKUP_CONTENTS);
+        record->emptied = earlier != NULL && earlier->emptied && wanted->type == MCA_INODE_FILE &&
+                          g_bytes_get_size(wanted->contents) == 0;
         if (wanted->type != MCA_INODE_DIRECTORY && wanted->type != MCA_INODE_HARDLINK)
             record->fingerprint = mca_inode_fingerprint(wanted);
     }

@@ -19,7 +19,9 @@ find_model(McaDraft *draft, const McaClaimant *by, const McaEntry *entry)
     g_autofree char *path = mca_draft_resolve(draft, by, entry->path);
     g_autoptr(McaInode) found =
         path != NULL ? mca_draft_lookup(draft, draft->tree, path, MCA_LOOKUP_CONTENTS) : NULL;
-    if (found != NULL && found->type == entry->type)
+    const McaRecord *record = path != NULL ? g_hash_table_lookup(draft->old->records, path) : NULL;
+    gboolean emptied = entry->type == MCA_INODE_FILE && record != NULL && record->emptied;
+    if (found != NULL && found->type == entry->type && !emptied)
         return g_steal_pointer(&found);
 
     g_autoptr(GBytes) empty = g_bytes_new(NULL, 0);

@@ -20,6 +20,7 @@ from beds.rpms import push_el_stream
 
 DAEMON = ("/run/bin/machine-config-daemon", "start", "--v=2")
 NO_OS = ("--os-backend", "none")
+LEDGER = f"{RECORDS}/mcagent-ledger.json"
 
 
 def varied(name="rendered-worker-1"):
@@ -141,6 +142,34 @@ def test_an_edit_from_before_the_takeover_is_saved_aside(agent, tree, target, ed
 
     assert saved_aside(tree) == {f"# the admin's {name}" for name in edited}
     assert sorted(warning.split()[0] for warning in warnings) == sorted(f"/{name}" for name in edited)
+
+
+def test_a_file_that_upstream_has_emptied_stays_so_and_keeps_its_original(agent, tree):
+    files = [{"path": "/etc/motd"}, {"path": "/etc/stamped"}]
+    theirs = machine_config("rendered-1", files=files)
+    write_files(tree, {CURRENT_CONFIG: json.dumps(theirs), "etc/motd": "", "etc/stamped": "",
+                       f"{RECORDS}/orig/etc/motd.mcdorig": "the OS's",
+                       f"{RECORDS}/noorig/etc/stamped.mcdnoorig": ""})
+
+    for config in theirs, machine_config("rendered-2", files=files):
+        assert changes(settle(agent, source_of(agent, config))) == []
+        assert validate(tree, config["metadata"]["name"]) == []
+
+    settle(agent, source_of(agent, machine_config("rendered-3")))
+    assert (tree / "etc/motd").read_text() == "the OS's" and not (tree / "etc/stamped").exists()
+
+
+@pytest.mark.parametrize("admins", [{}, {"etc/a": "the admin's"}], ids=["absent", "present"])
+def test_a_copy_from_an_earlier_config_is_neither_lost_nor_brought_back(agent, tree, admins):
+    settle(agent, source_of(agent, machine_config("rendered-1")))
+    write_files(tree, {f"{RECORDS}/orig/etc/a.mcdorig": "stale", **admins})
+    before = visible(tree)
+
+    settle(agent, source_of(agent, machine_config("rendered-2", files=[file("/etc/a", "a")])))
+    (tree / LEDGER).unlink()
+    settle(agent, source_of(agent, machine_config("rendered-3")))
+
+    assert visible(tree) == before and saved_aside(tree) == {"stale"}
 
 
 @pytest.mark.parametrize("pool", ["worker", "master"])
