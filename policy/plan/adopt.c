@@ -150,7 +150,7 @@ adopt_user(McaDraft *draft, McaLedger *ledger, const McaUser *user)
     g_autoptr(McaInode) written = mca_draft_new_keys_file(user, &account);
     if (user->keys[0] != NULL)
         adopt_path(draft, ledger, MCA_KIND_USER, user->name, keys, written);
-    /* Nobody saved the password from before, so dropping this one locks it. */
+    /* Upstream saves no password from before, so dropping this one locks it. */
     if (user->password_hash != NULL)
         g_hash_table_insert(ledger->passwords, g_strdup(user->name), g_strdup("*"));
 }
@@ -180,8 +180,81 @@ disown_installed_copies(McaDraft *draft, McaLedger *ledger)
     }
 }
 
+/* Whether @unit says that there is to be nothing at @path. */
+static gboolean
+removes(const McaUnit *unit, const char *path)
+{
+    g_autofree char *file = g_strconcat(MCA_UNITS_DIR "/", unit->name, NULL);
+    g_autofree char *dropins = g_strconcat(file, ".d/", NULL);
+
+    if (g_str_equal(path, file))
+        return unit->mask == MCA_CHOICE_NO;
+    if (!g_str_has_prefix(path, dropins))
+        return unit->enabled == MCA_CHOICE_NO;
+    MCA_FOREACH (const McaDropin, dropin, unit->dropins)
+        if (g_str_equal(dropin->name, path + strlen(dropins)))
+            return dropin->contents != NULL;
+    return FALSE;
+}
+
+/* For the claims that leave no trace in upstream's records: what a unit removes, a directory, and a file that
+ * keeps its bytes. */
+static gboolean
+is_still_claimed(McaDraft *draft, const char *path, const McaRecord *record)
+{
+    if (record->kind == MCA_KIND_UNIT) {
+        const McaUnit *unit = mca_config_find_unit(draft->current, record->name);
+        return unit != NULL && removes(unit, path) && !exists(draft, path);
+    }
+    if (record->kind != MCA_KIND_DIRECTORY && record->kind != MCA_KIND_FILE)
+        return FALSE;
+
+    MCA_FOREACH (const McaEntry, entry, draft->current->entries)
+        if (g_str_equal(entry->path, record->name))
+            return record->kind == MCA_KIND_DIRECTORY
+                       ? entry->type == MCA_INODE_DIRECTORY
+                       : entry->type == MCA_INODE_FILE && !has_stamp(draft, entry->path);
+    return FALSE;
+}
+
+/* What the agent once found at a path is the original. A copy that machine-config-daemon has made since is
+ * only of the config's file. */
+static void
+recall_original(McaDraft *draft, McaLedger *ledger, const char *path, const McaRecord *earlier)
+{
+    McaRecord *record = g_hash_table_lookup(ledger->records, path);
+    if (earlier->kind == MCA_KIND_PARENT ||
+        (earlier->saved_at != NULL && !exists(draft, earlier->saved_at)) ||
+        (record == NULL && !is_still_claimed(draft, path, earlier)))
+        return;
+
+    if (record == NULL) {
+        record = mca_ledger_add(ledger, path, earlier->kind, earlier->name);
+        record->fingerprint = g_strdup(earlier->fingerprint);
+    }
+    record->original = earlier->original;
+    mca_string_set(&record->saved_at, earlier->saved_at);
+    record->mode = earlier->mode;
+    record->uid = earlier->uid;
+    record->gid = earlier->gid;
+}
+
+static void
+recall_saved(McaDraft *draft, McaLedger *ledger, const McaLedger *outdated)
+{
+    g_autoptr(GPtrArray) paths = mca_table_sorted_keys(outdated->records);
+    g_autoptr(GPtrArray) users = mca_table_sorted_keys(outdated->passwords);
+
+    MCA_FOREACH (const char, path, paths)
+        recall_original(draft, ledger, path, g_hash_table_lookup(outdated->records, path));
+    MCA_FOREACH (const char, user, users)
+        if (g_hash_table_contains(ledger->passwords, user))
+            g_hash_table_insert(ledger->passwords, g_strdup(user),
+                                g_strdup(g_hash_table_lookup(outdated->passwords, user)));
+}
+
 McaLedger *
-mca_draft_adopt(McaDraft *draft)
+mca_draft_adopt(McaDraft *draft, const McaLedger *outdated)
 {
     McaLedger *ledger = mca_ledger_new();
     g_autoptr(GHashTable) links = mca_enablement_index_links(draft);
@@ -195,6 +268,8 @@ mca_draft_adopt(McaDraft *draft)
         adopt_user(draft, ledger, user);
 
     disown_installed_copies(draft, ledger);
+    if (outdated != NULL)
+        recall_saved(draft, ledger, outdated);
 
     g_strfreev(ledger->kargs);
     ledger->kargs = g_strdupv(draft->current->os->kargs);

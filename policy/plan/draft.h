@@ -70,8 +70,8 @@ void mca_draft_put_own(McaDraft *draft, const char *path, McaInode *inode);
 McaChange *mca_draft_note_change(McaDraft *draft, McaKind kind, McaVerb verb, const char *name,
                                  const char *detail);
 
-/* The stages, in order. */
-McaLedger *mca_draft_adopt(McaDraft *draft);
+/* The stages, in order. @outdated is the agent's ledger from before another daemon's updates, or NULL. */
+McaLedger *mca_draft_adopt(McaDraft *draft, const McaLedger *outdated);
 GPtrArray *mca_draft_give_up_synced(McaDraft *draft);
 void mca_draft_plan_os(McaDraft *draft);
 void mca_draft_restore_originals(McaDraft *draft);

@@ -71,7 +71,7 @@ read_ledger(McaDraft *draft)
 
     /* With another name there, another daemon has been at work since. */
     if (draft->current != NULL && (ledger == NULL || g_strcmp0(ledger->config, draft->current->name) != 0))
-        return mca_draft_adopt(draft);
+        return mca_draft_adopt(draft, ledger);
     return ledger != NULL ? g_steal_pointer(&ledger) : mca_ledger_new();
 }
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from beds import ignition
-from beds.agent import Agent, environment, file, machine_config, snapshot, write_files
+from beds.agent import ACCOUNTS, Agent, environment, file, machine_config, snapshot, write_files
 from beds.kube_host import DRAINING_FILE
 from beds.openshift import (CURRENT_CONFIG, FIRST_BOOT_FILE, INSTALL_COPY, KUBECONFIG, PRESET, SEED, hollow,
                             install, serve, show_process, validate)
@@ -170,6 +170,32 @@ def test_a_copy_from_an_earlier_config_is_neither_lost_nor_brought_back(agent, t
     settle(agent, source_of(agent, machine_config("rendered-3")))
 
     assert visible(tree) == before and saved_aside(tree) == {"stale"}
+
+
+@pytest.mark.parametrize("still_managed", [True, False], ids=["still-managed", "dropped-by-upstream"])
+def test_what_the_agent_saved_outlasts_an_update_by_upstream(agent, tree, still_managed):
+    write_files(tree, {"etc/shadow": ACCOUNTS["etc/shadow"].replace("core:*", "core:$6$the$admins"),
+                       "usr/lib/systemd/system/off.service": service(), "var/data/file": "",
+                       f"{UNITS}/off.service.d/a.conf": "[Unit]\n"})
+    (tree / UNITS / "multi-user.target.wants").mkdir()
+    (tree / UNITS / "multi-user.target.wants/off.service").symlink_to("/usr/lib/systemd/system/off.service")
+    (tree / UNITS / "shown.service").symlink_to("/dev/null")
+    before = visible(tree)
+    parts = {"directories": [{"path": "/var/data", "mode": 0o700}], "files": [file("/etc/a", "config")],
+             "units": [{"name": "off.service", "enabled": False,
+                        "dropins": [{"name": "a.conf", "contents": ""}]},
+                       {"name": "shown.service", "mask": False}],
+             "users": [{"name": "core", "passwordHash": "$6$the$configs"}]}
+    settle(agent, source_of(agent, machine_config("rendered-1", **parts)))
+
+    if not still_managed:
+        parts = {"files": parts["files"], "units": [{"name": "off.service"}], "users": [{"name": "core"}]}
+    theirs = machine_config("rendered-2", **parts)
+    write_files(tree, {CURRENT_CONFIG: json.dumps(theirs), f"{RECORDS}/orig/etc/a.mcdorig": "config"})
+    assert changes(settle(agent, source_of(agent, theirs))) == []
+
+    settle(agent, source_of(agent, machine_config("rendered-3")))
+    assert visible(tree) == before if still_managed else not (tree / "etc/a").exists()
 
 
 @pytest.mark.parametrize("pool", ["worker", "master"])
