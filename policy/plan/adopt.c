@@ -11,6 +11,7 @@
 #include <sys/stat.h>
 
 #define IGNITION_PRESET "/etc/systemd/system-preset/20-ignition.preset"
+#define UPSTREAMS_USER "core" /* the only one whose keys and password it manages */
 
 static gboolean
 exists(McaDraft *draft, const char *path)
@@ -274,6 +275,54 @@ mca_draft_adopt(McaDraft *draft, const McaLedger *outdated)
     g_strfreev(ledger->kargs);
     ledger->kargs = g_strdupv(draft->current->os->kargs);
     return ledger;
+}
+
+static gboolean
+is_recorded(McaDraft *draft, const McaLedger *ledger, const char *path)
+{
+    g_autofree char *resolved = mca_tree_resolve(draft->tree, path, MCA_RESOLVE_PARENTS, NULL);
+    return resolved != NULL && g_hash_table_contains(ledger->records, resolved);
+}
+
+/* Upstream stamps none of these, and writes over whatever is there. So what is there is taken for a config's:
+ * a key or a password that was withdrawn must not come back as an original. */
+static void
+adopt_unstamped(McaDraft *draft, McaLedger *ledger)
+{
+    const McaConfig *target = draft->target->config;
+    g_autoptr(GHashTable) links = mca_enablement_index_links(draft);
+
+    MCA_FOREACH (const McaUnit, unit, target->units) {
+        /* A unit of the OS may have been enabled by the admin. */
+        if (unit->contents == NULL)
+            g_hash_table_remove(links, unit->name);
+        adopt_unit(draft, ledger, unit, links);
+    }
+    MCA_FOREACH (const McaUser, user, target->users)
+        if (g_str_equal(user->name, UPSTREAMS_USER))
+            adopt_user(draft, ledger, user);
+}
+
+/* The target is the best guess at the config that is gone, and on a settled node it is that config. Paths
+ * that it does not name are left alone, since upstream keeps the stamps of some files that it never removes.
+ */
+void
+mca_draft_adopt_by_traces(McaDraft *draft, McaLedger *ledger)
+{
+    if (!exists(draft, MCA_STAMPS_DIR) && !exists(draft, MCA_ORIGINALS_DIR))
+        return;
+
+    /* Beside a ledger of ours, a copy that it does not name may be one that we left behind. */
+    draft->adopted = ledger->config == NULL;
+    MCA_FOREACH (const McaEntry, entry, draft->target->config->entries) {
+        g_autofree char *copy = draft->adopted ? find_copy(draft, entry->path) : NULL;
+        if ((copy != NULL || has_stamp(draft, entry->path)) && !is_recorded(draft, ledger, entry->path))
+            adopt_entry(draft, ledger, entry);
+    }
+    if (draft->adopted) {
+        adopt_unstamped(draft, ledger);
+        disown_installed_copies(draft, ledger);
+    }
 }
 
 /* As systemd judges it, which applies presets in the first boot alone. */

@@ -72,6 +72,7 @@ McaChange *mca_draft_note_change(McaDraft *draft, McaKind kind, McaVerb verb, co
 
 /* The stages, in order. @outdated is the agent's ledger from before another daemon's updates, or NULL. */
 McaLedger *mca_draft_adopt(McaDraft *draft, const McaLedger *outdated);
+void mca_draft_adopt_by_traces(McaDraft *draft, McaLedger *ledger); /* instead, with no current config */
 GPtrArray *mca_draft_give_up_synced(McaDraft *draft);
 void mca_draft_plan_os(McaDraft *draft);
 void mca_draft_restore_originals(McaDraft *draft);

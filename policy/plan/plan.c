@@ -72,7 +72,11 @@ read_ledger(McaDraft *draft)
     /* With another name there, another daemon has been at work since. */
     if (draft->current != NULL && (ledger == NULL || g_strcmp0(ledger->config, draft->current->name) != 0))
         return mca_draft_adopt(draft, ledger);
-    return ledger != NULL ? g_steal_pointer(&ledger) : mca_ledger_new();
+    if (ledger == NULL)
+        ledger = mca_ledger_new();
+    if (draft->current == NULL)
+        mca_draft_adopt_by_traces(draft, ledger);
+    return g_steal_pointer(&ledger);
 }
 
 static gboolean

@@ -198,6 +198,43 @@ def test_what_the_agent_saved_outlasts_an_update_by_upstream(agent, tree, still_
     assert visible(tree) == before if still_managed else not (tree / "etc/a").exists()
 
 
+def rotated(name, text):
+    return machine_config(
+        name, files=[file("/etc/sudoers.d/temp", text), file("/etc/saved", text), file("/etc/new", text)],
+        units=[{"name": "a.service", "enabled": True, "contents": f"# {text}\n{service()}"}],
+        users=[{"name": "core", "sshAuthorizedKeys": [text], "passwordHash": f"$6$salt${text}"}])
+
+
+@pytest.mark.parametrize("first", ["old", "new"], ids=["settled", "with-an-update-due"])
+def test_without_currentconfig_the_configs_own_files_do_not_become_originals(agent, tree, first):
+    write_files(tree, {
+        "etc/sudoers.d/temp": "old", f"{RECORDS}/noorig/etc/sudoers.d/temp.mcdnoorig": "",
+        "etc/saved": "old", f"{RECORDS}/orig/etc/saved.mcdorig": "the OS's", "etc/new": "the admin's",
+        f"{UNITS}/a.service": f"# old\n{service()}", f"home/core/{KEYS}": "old\n",
+        "etc/shadow": ACCOUNTS["etc/shadow"].replace("core:*", "core:$6$salt$old")})
+    (tree / UNITS / "multi-user.target.wants").mkdir()
+    (tree / UNITS / "multi-user.target.wants/a.service").symlink_to(f"/{UNITS}/a.service")
+
+    settle(agent, source_of(agent, rotated("rendered-1", first)))
+    settle(agent, source_of(agent, machine_config("rendered-2")))
+
+    assert not [name for name in visible(tree) if name.endswith(("/temp", "/a.service", KEYS))]
+    assert "$old" not in (tree / "etc/shadow").read_text()
+    assert [(tree / "etc" / name).read_text() for name in ("saved", "new")] == ["the OS's", "the admin's"]
+
+
+def test_beside_a_ledger_with_no_currentconfig_a_stamp_counts_and_a_stray_copy_does_not(agent, tree):
+    settle(agent, source_of(agent, machine_config("rendered-0")))
+    (tree / CURRENT_CONFIG).unlink()
+    write_files(tree, {"etc/sudoers.d/temp": "old", f"{RECORDS}/noorig/etc/sudoers.d/temp.mcdnoorig": "",
+                       "etc/saved": "the admin's", f"{RECORDS}/orig/etc/saved.mcdorig": "stale"})
+
+    settle(agent, source_of(agent, rotated("rendered-1", "old")))
+    settle(agent, source_of(agent, machine_config("rendered-2")))
+
+    assert not (tree / "etc/sudoers.d/temp").exists() and (tree / "etc/saved").read_text() == "the admin's"
+
+
 @pytest.mark.parametrize("pool", ["worker", "master"])
 def test_a_real_config_is_adopted_from_ignition_and_handed_back_after_an_update(agent, tree, upstream, pool):
     source = upstream / f"rendered/{pool}.json"
