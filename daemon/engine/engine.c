@@ -103,6 +103,22 @@ lock_and_load(McaPass *pass, GError **error)
     return mca_state_load(disk, error);
 }
 
+/* A drain may be on the disk only because its try could not store that it had failed. So it is asked for
+ * again only if the state can be written. */
+static void
+take_stored_state(McaPass *pass)
+{
+    McaState *state = pass->state;
+    gboolean asks_for_drain =
+        pass->options.supervised && state->phase == MCA_PHASE_DRAIN && pass->options.drained_for == NULL;
+
+    pass->saved = state->recovered || asks_for_drain ? g_bytes_new(NULL, 0) : mca_state_serialize(state);
+    if (asks_for_drain)
+        mca_pass_advance(pass, state->phase);
+    else if (state->recovered)
+        mca_pass_enter(pass, state->phase);
+}
+
 McaState *
 mca_engine_run(McaHost *host, const McaRequest *request, const McaEngineOptions *options)
 {
@@ -118,9 +134,7 @@ mca_engine_run(McaHost *host, const McaRequest *request, const McaEngineOptions 
         return failed;
     }
 
-    pass.saved = pass.state->recovered ? g_bytes_new(NULL, 0) : mca_state_serialize(pass.state);
-    if (pass.state->recovered)
-        mca_pass_enter(&pass, pass.state->phase);
+    take_stored_state(&pass);
     if (options->occasion == MCA_OCCASION_UPDATE && pass.state->phase == MCA_PHASE_IDLE)
         mca_pass_tidy_up(&pass);
     mca_pass_resume_going_back(&pass);

@@ -255,9 +255,10 @@ def test_no_node_stays_drained_for_an_update_whose_state_cannot_be_stored(host, 
 
     host.controller.set_desired(host.create_config("new"))
     start = len(host.controller.changes())
-    result = interceptor.run(host.agent.command("--once", "--apply", "--json", *host.options()), judge)
-
-    assert result.codes == ["NoSpace"] and host.read() == "old"
+    # The second try finds the drain stored, and must not ask for it again.
+    for _ in range(2):
+        result = interceptor.run(host.agent.command("--once", "--apply", "--json", *host.options()), judge)
+        assert result.codes == ["NoSpace"] and host.read() == "old"
     assert not host.controller.node().cordoned
     host.controller.wait_for(lambda node: node["state"] == "Degraded" and not node.cordoned)
     assert [request.partition("-")[0] for request in requests_since(host, start)] == requests
