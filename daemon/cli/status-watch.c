@@ -105,7 +105,7 @@ print_json_line(const McaState *before, const McaState *state)
 static gboolean
 look(Watching *watching)
 {
-    static const char *const files[] = {MCA_FILE_STATE, MCA_FILE_PAUSED, MCA_FILE_OBSTACLE};
+    static const char *const files[] = {MCA_FILE_STATE, MCA_FILE_PAUSED, MCA_FILE_OBSTACLE, MCA_FILE_TROUBLE};
     const McaSource *source = &watching->invocation->source;
 
     mca_watch_clear(watching->watch);

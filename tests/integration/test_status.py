@@ -109,11 +109,14 @@ def test_status_shows_the_settings_that_keep_the_service_from_starting(agent, tr
 
 
 def test_status_says_why_the_service_could_not_start_until_it_has(agent, manifests, tmp_path):
-    agent.run("--kubeconfig", tmp_path / "lost", "--node-name", "a", expect=1)
+    with watching(agent) as watcher:
+        agent.run("--kubeconfig", tmp_path / "lost", "--node-name", "a", expect=1)
+        watcher.wait_for(lambda: "the service last failed" in watcher.log(), "the warning")
     [warning] = agent.status()["warnings"]
     assert "the service last failed" in warning and str(tmp_path / "lost") in warning
     with agent.service("--from", want(manifests, "one")) as service:
-        service.wait_for(lambda: not agent.status()["warnings"], "the warning to go")
+        service.wait_for(lambda: agent.status()["current"]["config"], "the update")
+        assert agent.status()["warnings"] == []
 
 
 def test_watch_follows_an_update_from_before_there_is_any_state(agent, manifests):
