@@ -256,10 +256,8 @@ put_containerfile(Context *context)
 gboolean
 mca_build_context_had(const char *containerfile, const char *name)
 {
-    if (g_str_equal(name, MCA_CONTAINERFILE))
+    if (g_str_equal(name, MCA_CONTAINERFILE) || !g_str_has_prefix(containerfile, INVENTORY))
         return g_str_has_prefix(containerfile, MARK);
-    if (!g_str_has_prefix(containerfile, INVENTORY))
-        return FALSE;
 
     const char *rest = containerfile + strlen(INVENTORY);
     g_autofree char *line = g_strndup(rest, strcspn(rest, "\n"));

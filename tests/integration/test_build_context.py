@@ -250,6 +250,16 @@ def test_an_earlier_context_is_replaced_and_other_files_stay(agent, tmp_path):
     assert "--output" in agent.run("render", "--format", "containerfile", expect=2).stderr
 
 
+def test_a_context_that_does_not_list_its_files_is_replaced(agent, tmp_path):
+    context, config = tmp_path / "context", machine_config("a", osImageURL=BASE)
+    write_context(agent, context, config, layered())
+    before = snapshot(context)
+    mark, _, *steps = (context / "Containerfile").read_text().splitlines(keepends=True)
+    write_files(context, {"Containerfile": "".join([mark, *steps])})
+    write_context(agent, context, config, layered())
+    assert snapshot(context) == before
+
+
 @pytest.mark.parametrize("extensions", [[], ["sysstat"]], ids=["not needed", "needed"])
 def test_a_file_that_the_user_adds_to_a_context_is_not_taken_for_the_renders(agent, tmp_path, extensions):
     context, plain = tmp_path / "context", machine_config("a", osImageURL=BASE)
