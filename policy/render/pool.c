@@ -6,7 +6,6 @@
 
 #include <string.h>
 
-#define ROLE_LABEL MCA_API_GROUP "/role"
 #define BUILT_IN_LABEL MCA_API_GROUP "/mco-built-in"
 #define POOL_LABEL_PREFIX "pools.operator." MCA_API_GROUP "/"
 #define NODE_ROLE_PREFIX "node-role.kubernetes.io/"
@@ -117,7 +116,7 @@ mca_pool_count_slots(const McaPool *pool, guint nodes)
 static const char *
 get_role(const json_t *config)
 {
-    return json_string_value(json_object_get(mca_json_get(config, "metadata.labels"), ROLE_LABEL));
+    return json_string_value(json_object_get(mca_json_get(config, "metadata.labels"), MCA_ROLE_LABEL));
 }
 
 static gboolean
@@ -152,9 +151,9 @@ check_role_label(json_t *labels, const McaReading *reading)
     json_t *value;
 
     json_object_foreach (labels, key, value)
-        if (resembles(key, ROLE_LABEL))
+        if (resembles(key, MCA_ROLE_LABEL))
             mca_reading_warn(reading, value, labels,
-                             "the label %s gives no role; did you mean " ROLE_LABEL "?", key);
+                             "the label %s gives no role; did you mean " MCA_ROLE_LABEL "?", key);
 }
 
 static void
@@ -184,9 +183,9 @@ mca_pool_select(const McaManifests *manifests, const char *pool, const McaReadin
 
         check_role_label(labels, reading);
         if (labels != NULL && (!json_is_object(labels) ||
-                               (json_object_get(labels, ROLE_LABEL) != NULL && get_role(config) == NULL)))
+                               (json_object_get(labels, MCA_ROLE_LABEL) != NULL && get_role(config) == NULL)))
             mca_reading_refuse(reading, MCA_ERROR_INVALID_MANIFEST, labels, config,
-                               "metadata.labels is malformed; write " ROLE_LABEL ": NAME below it");
+                               "metadata.labels is malformed; write " MCA_ROLE_LABEL ": NAME below it");
         else if (name != NULL && g_str_has_prefix(name, "rendered-"))
             mca_reading_warn(reading, config, NULL,
                              "left out: a rendered config is used only when it is given alone");
