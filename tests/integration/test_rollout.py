@@ -354,7 +354,11 @@ def test_a_holder_that_is_deleted_frees_its_slot_and_one_that_restarts_finishes(
         [holder], last = set(fleet.members) - {fleet.elected()}, fleet.members[fleet.elected()]
         workloads = block_drain(fleet, holder)
         gate, entered = tmp_path / "gate", tmp_path / "entered"
+        # The elected node goes last only if the other has asked by then.
+        fleet.edit_pool(paused=True)
         set_config(fleet, "new", check=f"touch {entered}; until test -e {gate}; do sleep 0.1; done")
+        wait_until_asking(fleet, 2)
+        fleet.edit_pool(paused=False)
         member = fleet.members[holder]
         wait_until_draining(fleet, holder)
         assert f"pod {workloads.namespace}/db-0" in member.agent.status()["waitingFor"]
