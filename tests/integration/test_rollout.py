@@ -4,6 +4,7 @@ import http.client
 import itertools
 import json
 import random
+import re
 import signal
 import ssl
 from contextlib import closing, contextmanager
@@ -283,6 +284,18 @@ def test_a_node_outside_its_window_asks_for_no_slot_and_a_single_replica_is_not_
         fleet.wait_for(lambda: fleet.status().get("readyMachineCount") == 1, "the other node's update")
         assert having(fleet, "new") == {single.name} and "wants-slot" not in fleet.node(closed.name)
     assert [each.node for each in witness.admissions()] == [single.name] and witness.most_draining() == 0
+
+
+def test_a_burst_of_edits_becomes_one_target(bare, tmp_path):
+    with Fleet(bare, tmp_path, "burst") as fleet:
+        fleet.settings += "quiet-period-ms=5000\n"
+        old = settle(fleet, "burst-a")
+        member = fleet.members["burst-a"]
+        for number in range(10):
+            set_config(fleet, str(number))
+        fleet.wait_until_updated(old)
+        assert having(fleet, "9")
+        assert len(set(re.findall(r"rendered-burst-[\w-]+", member.log()))) == 2
 
 
 def test_a_problem_goes_with_its_target_although_the_next_one_has_to_wait(bare, tmp_path):
