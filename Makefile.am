@@ -26,6 +26,7 @@ libmca_a_SOURCES = \
 	common/config/os-spec.c common/config/os-spec.h \
 	common/digest.c common/digest.h \
 	common/document/document.c common/document/document.h \
+	common/document/json-reader.c common/document/json-reader.h \
 	common/document/json.c common/document/json.h \
 	common/document/places.c common/document/places.h \
 	common/document/quantity.c common/document/quantity.h \

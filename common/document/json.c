@@ -1,14 +1,14 @@
 #include "common/document/json.h"
 
 #include "common/buffer.h"
+#include "common/collections.h"
 #include "common/error.h"
 #include "common/limits.h"
 #include "common/text.h"
 
 #include <string.h>
 
-#define ESCAPED_CHARACTERS                                                                                   \
-    "\"\\\1\2\3\4\5\6\7\10\11\12\13\14\15\16\17\20\21\22\23\24\25\26\27\30\31\32\33\34\35\36\37"
+#define SCAN_BLOCK_BYTES 64
 
 json_t *
 mca_json_get(const json_t *object, const char *path)
@@ -54,6 +54,25 @@ mca_json_from_strv(const char *const *strings)
     return array;
 }
 
+static guchar
+count_escaped(const char *text, gsize length)
+{
+    guchar count = 0;
+    for (gsize i = 0; i < length; i++)
+        count += ((guchar)text[i] < ' ') | (text[i] == '"') | (text[i] == '\\');
+    return count;
+}
+
+/* In blocks of a fixed size, for which the compiler uses vector instructions. */
+gboolean
+mca_json_is_plain(const char *text, gsize length)
+{
+    for (; length >= SCAN_BLOCK_BYTES; text += SCAN_BLOCK_BYTES, length -= SCAN_BLOCK_BYTES)
+        if (count_escaped(text, SCAN_BLOCK_BYTES) > 0)
+            return FALSE;
+    return count_escaped(text, length) == 0;
+}
+
 static int
 append_text(const char *piece, size_t size, void *buffer)
 {
@@ -64,7 +83,7 @@ append_text(const char *piece, size_t size, void *buffer)
 static void
 append_string(McaBuffer *text, const char *string, gsize length)
 {
-    if (strcspn(string, ESCAPED_CHARACTERS) == length) {
+    if (mca_json_is_plain(string, length)) {
         mca_buffer_append(text, "\"", 1);
         mca_buffer_append(text, string, length);
         mca_buffer_append(text, "\"", 1);
@@ -74,13 +93,36 @@ append_string(McaBuffer *text, const char *string, gsize length)
     }
 }
 
+static void append_compact(McaBuffer *text, json_t *value, size_t flags);
+
+static void
+append_members(McaBuffer *text, json_t *object, size_t flags)
+{
+    g_autoptr(GPtrArray) keys = g_ptr_array_sized_new(json_object_size(object));
+    const char *separator = "{";
+
+    for (void *member = json_object_iter(object); member != NULL;
+         member = json_object_iter_next(object, member))
+        g_ptr_array_add(keys, (gpointer)json_object_iter_key(member));
+    if ((flags & JSON_SORT_KEYS) != 0)
+        mca_strings_sort(keys);
+
+    MCA_FOREACH (const char, key, keys) {
+        mca_buffer_append(text, separator, 1);
+        append_string(text, key, strlen(key));
+        mca_buffer_append(text, ":", 1);
+        append_compact(text, json_object_iter_value(json_object_key_to_iter(key)), flags);
+        separator = ",";
+    }
+    mca_buffer_append(text, "}", 1);
+}
+
 /* The same bytes as jansson's, which decodes each character of a string to see whether it needs an escape. A
  * config is nearly all strings that need none. */
 static void
-append_compact(McaBuffer *text, json_t *value)
+append_compact(McaBuffer *text, json_t *value, size_t flags)
 {
-    const char *key;
-    size_t i = 0;
+    size_t i;
     json_t *child;
 
     if (json_is_string(value)) {
@@ -88,17 +130,11 @@ append_compact(McaBuffer *text, json_t *value)
     } else if (json_array_size(value) > 0) {
         json_array_foreach (value, i, child) {
             mca_buffer_append(text, i == 0 ? "[" : ",", 1);
-            append_compact(text, child);
+            append_compact(text, child, flags);
         }
         mca_buffer_append(text, "]", 1);
     } else if (json_object_size(value) > 0) {
-        json_object_foreach (value, key, child) {
-            mca_buffer_append(text, i++ == 0 ? "{" : ",", 1);
-            append_string(text, key, strlen(key));
-            mca_buffer_append(text, ":", 1);
-            append_compact(text, child);
-        }
-        mca_buffer_append(text, "}", 1);
+        append_members(text, value, flags);
     } else {
         json_dump_callback(value, append_text, text, JSON_ENCODE_ANY);
     }
@@ -108,11 +144,11 @@ GBytes *
 mca_json_dump(const json_t *value, size_t flags)
 {
     McaBuffer text = {0};
-    if (flags == JSON_COMPACT) {
+    if ((flags & ~(size_t)JSON_SORT_KEYS) == JSON_COMPACT) {
         /* A buffer that grew would leave a trail of holes as large as itself. */
         text.room = mca_json_measure((json_t *)value).bytes + strlen("\n");
         text.data = g_malloc(text.room);
-        append_compact(&text, (json_t *)value);
+        append_compact(&text, (json_t *)value, flags);
     } else {
         json_dump_callback(value, append_text, &text, flags | JSON_ENCODE_ANY);
     }
@@ -120,9 +156,8 @@ mca_json_dump(const json_t *value, size_t flags)
     return mca_buffer_steal(&text);
 }
 
-/* Returns the closing quote of the string that opens at @quote, or else the last character. */
-static const char *
-find_string_end(const char *quote, const char *end)
+const char *
+mca_json_find_string_end(const char *quote, const char *end)
 {
     for (const char *at = quote; (at = memchr(at + 1, '"', end - at - 1)) != NULL;) {
         const char *before = at - 1;
@@ -131,7 +166,7 @@ find_string_end(const char *quote, const char *end)
         if ((at - before) % 2 == 1)
             return at;
     }
-    return end - 1;
+    return NULL;
 }
 
 /* Each value but the root follows a comma, or is the first in its brackets. */
@@ -146,8 +181,8 @@ mca_json_count_values(const char *text, gsize size)
             continue;
         count += (*at == ',') + (opened && *at != ']' && *at != '}');
         opened = *at == '[' || *at == '{';
-        if (*at == '"')
-            at = find_string_end(at, end);
+        if (*at == '"' && (at = mca_json_find_string_end(at, end)) == NULL)
+            break;
     }
     return count;
 }
@@ -155,9 +190,12 @@ mca_json_count_values(const char *text, gsize size)
 static gsize
 measure_string(const char *text)
 {
-    gsize plain = strcspn(text, ESCAPED_CHARACTERS);
-    gsize bytes = plain + strlen("\"\"");
-    for (const guchar *c = (const guchar *)text + plain; *c != '\0'; c++)
+    gsize length = strlen(text);
+    gsize bytes = strlen("\"\"");
+    if (mca_json_is_plain(text, length))
+        return bytes + length;
+
+    for (const guchar *c = (const guchar *)text; *c != '\0'; c++)
         if (*c >= ' ')
             bytes += *c == '"' || *c == '\\' ? 2 : 1;
         else

@@ -20,6 +20,12 @@ json_t *mca_json_from_strv(const char *const *strings);
 /* @value as text, with a final newline. @flags are those of json_dumps(). */
 GBytes *mca_json_dump(const json_t *value, size_t flags);
 
+/* Whether the @length bytes at @text stand in a JSON string as they are, with no escape. */
+gboolean mca_json_is_plain(const char *text, gsize length);
+
+/* The closing quote of the string that opens at @quote, or NULL if there is none before @end. */
+const char *mca_json_find_string_end(const char *quote, const char *end);
+
 /* How many values the JSON in @text has, to within one for each document. It need not be valid. This takes no
  * memory, whereas jansson takes up to a hundred times that of the text. */
 gsize mca_json_count_values(const char *text, gsize size);

@@ -1,4 +1,5 @@
 #include "common/document/document.h"
+#include "common/document/json-reader.h"
 #include "common/document/yaml-writer.h"
 #include "common/limits.h"
 
@@ -116,6 +117,72 @@ test_written_yaml_reads_back_the_same(void)
     g_assert_true(json_equal(json_array_get(documents, 0), value));
 }
 
+/* jansson's own reading of all the documents in @text. */
+static json_t *
+read_with_jansson(const char *text, guint *line)
+{
+    g_autoptr(json_t) documents = json_array();
+    json_error_t cause;
+
+    for (const char *at = text; *(at += strspn(at, " \t\n")) != '\0'; at += cause.position) {
+        json_t *root = json_loads(at, JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &cause);
+        if (root == NULL) {
+            for (*line = cause.line; text < at; text++)
+                *line += *text == '\n';
+            return NULL;
+        }
+        json_array_append_new(documents, root);
+    }
+    return g_steal_pointer(&documents);
+}
+
+/* Returns whether @text is valid. */
+static gboolean
+check_against_jansson(const GString *text)
+{
+    g_autoptr(GBytes) bytes = g_bytes_new(text->str, text->len);
+    g_autoptr(GError) error = NULL;
+    guint line = 0;
+    g_autoptr(json_t) expected = read_with_jansson(text->str, &line);
+    g_autoptr(json_t) read = mca_json_read(bytes, "f", NULL, &(McaTally){0}, &error);
+
+    if (expected != NULL) {
+        g_assert_no_error(error);
+        g_assert_true(json_equal(read, expected));
+    } else {
+        g_autofree char *start = g_strdup_printf("f:%u: not valid JSON", line);
+        g_assert_null(read);
+        g_assert_true(g_str_has_prefix(error->message, start));
+    }
+    return expected != NULL;
+}
+
+static void
+test_json_with_any_slip_is_read_as_jansson_reads_it(void)
+{
+    static const char slips[] = "\"\\:,{}[] \n\tu1";
+    g_autofree char *filler = g_strnfill(1100, 'x'); /* more than jansson takes at a time */
+    g_autofree char *sound = g_strdup_printf("{\"a\" "
+                                             ":\"\",\"\":[\"b\",\"\\\\\",\"\\\":\",[],{},-1,true],\n\"c\":\"%"
+                                             "s\",\"d\":\"%s\\n\"}\n[\"e\"][{\"a\":2}]",
+                                             filler, filler);
+    guint valid = 0;
+    guint all = 0;
+
+    for (gssize at = 0; sound[at] != '\0'; at += g_str_has_prefix(sound + at, "xxxxxxxxx") ? 7 : 1) {
+        g_autoptr(GString) shorter = g_string_erase(g_string_new(sound), at, 1);
+        g_autoptr(GString) cut_off = g_string_new_len(sound, at + 1);
+        valid += check_against_jansson(shorter) + check_against_jansson(cut_off);
+        all += 2;
+        for (const char *slip = slips; *slip != '\0'; slip++, all++) {
+            g_autoptr(GString) longer = g_string_insert_c(g_string_new(sound), at, *slip);
+            valid += check_against_jansson(longer);
+        }
+    }
+    g_assert_cmpuint(valid, >, all / 4);
+    g_assert_cmpuint(valid, <, all - all / 4);
+}
+
 static void
 test_compact_json_is_what_jansson_writes(void)
 {
@@ -124,10 +191,19 @@ test_compact_json_is_what_jansson_writes(void)
     for (char c = 0; c < G_MAXINT8; c++)
         json_array_append_new(json_object_get(value, "z"), json_stringn((char[]){'a', c, 0x7f}, 3));
 
-    g_autoptr(GBytes) ours = mca_json_dump(value, JSON_COMPACT);
-    g_autofree char *text = json_dumps(value, JSON_COMPACT);
-    g_autofree char *line = g_strconcat(text, "\n", NULL);
-    g_assert_cmpmem(g_bytes_get_data(ours, NULL), g_bytes_get_size(ours), line, strlen(line));
+    for (gsize at = 0; at < 200; at++) {
+        g_autofree char *text = g_strnfill(200, 'x');
+        text[at] = "\"\\\x1f"[at % 3];
+        json_object_set_new(value, text, json_string(text));
+    }
+    json_object_set_new(value, "\xc3\xa9", json_pack("{s:i, s:i, s:i}", "ab", 1, "a", 2, "B", 3));
+
+    for (size_t sorted = 0; sorted <= JSON_SORT_KEYS; sorted += JSON_SORT_KEYS) {
+        g_autoptr(GBytes) ours = mca_json_dump(value, JSON_COMPACT | sorted);
+        g_autofree char *text = json_dumps(value, JSON_COMPACT | sorted);
+        g_autofree char *line = g_strconcat(text, "\n", NULL);
+        g_assert_cmpmem(g_bytes_get_data(ours, NULL), g_bytes_get_size(ours), line, strlen(line));
+    }
 }
 
 int
@@ -140,6 +216,8 @@ main(int argc, char **argv)
                     test_names_the_line_and_the_cause_but_no_value);
     g_test_add_func("/document/limits-hold-for-all-files-together", test_limits_hold_for_all_files_together);
     g_test_add_func("/document/written-yaml-reads-back-the-same", test_written_yaml_reads_back_the_same);
+    g_test_add_func("/document/json-with-any-slip-is-read-as-jansson-reads-it",
+                    test_json_with_any_slip_is_read_as_jansson_reads_it);
     g_test_add_func("/document/compact-json-is-what-jansson-writes",
                     test_compact_json_is_what_jansson_writes);
     return g_test_run();
