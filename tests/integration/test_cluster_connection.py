@@ -14,7 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from beds.agent import file
-from beds.kube import SERVER_NAME, WAIT_SECONDS, encode_file
+from beds.kube import NODES, SERVER_NAME, WAIT_SECONDS, encode_file
 from beds.kube_host import DRAINING_FILE, HARMLESS_FILE
 from beds.node_policy import POLICIES, Operator
 
@@ -192,7 +192,8 @@ class Relay(BaseHTTPRequestHandler):
         self.send_response(200)
         self.end_headers()
         events = queue.SimpleQueue()
-        self.server.watches.put(events)
+        if self.path.startswith(NODES):
+            self.server.watches.put(events)
         with suppress(OSError, queue.Empty):
             while True:
                 self.wfile.write(json.dumps(events.get(timeout=WAIT_SECONDS)).encode() + b"\n")
@@ -231,12 +232,12 @@ def relay(host):
 
 @pytest.fixture
 def next_watch(relay):
-    """Call it for the event queue of the agent's next watch."""
+    """Call it for the event queue of the agent's next watch of its Node."""
     return lambda: relay.watches.get(timeout=WAIT_SECONDS)
 
 
-@pytest.mark.parametrize("pattern", [r"/nodes\?(?!.*watch)", "watch=true", "/machineconfigs/", "^PATCH"],
-                         ids=["list", "watch", "config", "patch"])
+@pytest.mark.parametrize("pattern", [r"/nodes\?(?!.*watch)", r"/nodes\?.*watch=true", "/machineconfigs/",
+                                     "^PATCH"], ids=["list", "watch", "config", "patch"])
 def test_a_throttled_request_waits_as_long_as_it_is_told_and_degrades_nothing(host, relay, pattern):
     relay.throttle = pattern
     host.controller.set_desired(host.create_config("new", file(HARMLESS_FILE, "new")))

@@ -32,7 +32,7 @@ def revisions(agent):
 
 @pytest.fixture
 def origin(tmp_path, tree):
-    write_files(tree, {"etc/mcagent/mcagent.conf": "quiet-period-ms=20\n"})
+    write_files(tree, {"etc/mcagent/mcagent.conf": "quiet-period-ms=200\n"})
     repository = Repository(tmp_path / "origin")
     write_files(repository.path, {".gitattributes": "b.yaml filter=gate\n"})
     return repository

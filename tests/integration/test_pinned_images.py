@@ -4,7 +4,7 @@ import json
 import os
 import secrets
 import tomllib
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -43,8 +43,9 @@ def images(tree, private):
 
 
 def pinned(tree):
-    path = tree / DROP_IN
-    return tomllib.loads(path.read_text())["crio"]["image"]["pinned_images"] if path.exists() else None
+    with suppress(FileNotFoundError):
+        return tomllib.loads((tree / DROP_IN).read_text())["crio"]["image"]["pinned_images"]
+    return None
 
 
 def stored(tree):

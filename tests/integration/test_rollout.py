@@ -364,13 +364,13 @@ def test_a_node_that_joins_wakes_no_herd(bare, tmp_path):
 def test_a_holder_that_is_deleted_frees_its_slot_and_one_that_restarts_finishes(bare, tmp_path):
     with Fleet(bare, tmp_path, "hold") as fleet:
         old = settle(fleet, "hold-a", "hold-b")
-        [holder], last = set(fleet.members) - {fleet.elected()}, fleet.members[fleet.elected()]
-        workloads = block_drain(fleet, holder)
         gate, entered = tmp_path / "gate", tmp_path / "entered"
         # The elected node goes last only if the other has asked by then.
         fleet.edit_pool(paused=True)
         set_config(fleet, "new", check=f"touch {entered}; until test -e {gate}; do sleep 0.1; done")
         wait_until_asking(fleet, 2)
+        [holder], last = set(fleet.members) - {fleet.elected()}, fleet.members[fleet.elected()]
+        workloads = block_drain(fleet, holder)
         fleet.edit_pool(paused=False)
         member = fleet.members[holder]
         wait_until_draining(fleet, holder)
