@@ -17,6 +17,9 @@
 #define MAX_RETRY_AFTER_S 300
 #define MAX_BODY_BYTES (16 * MCA_MIB) /* or one event; etcd stores objects of up to 1.5 MiB by default */
 
+#define ACCEPT_OBJECT "Accept: application/json"
+#define ACCEPT_METADATA ACCEPT_OBJECT ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1, application/json"
+
 #define HTTP_FIRST_REDIRECT 300
 
 /* Requests that follow each other closely, and spare the handshake by keeping their sockets. */
@@ -434,7 +437,7 @@ on_transfer_ended(CURL *easy, CURLcode result)
 }
 
 static McaApiRequest *
-request_new(McaApi *api, long timeout_s, McaResponseFunc done, gpointer data)
+request_new(McaApi *api, long timeout_s, const char *accept, McaResponseFunc done, gpointer data)
 {
     McaApiRequest *request = g_new(McaApiRequest, 1);
     *request = (McaApiRequest){
@@ -443,7 +446,7 @@ request_new(McaApi *api, long timeout_s, McaResponseFunc done, gpointer data)
         .data = data,
         .identity = api->identity,
         .timeout_s = timeout_s,
-        .headers = curl_slist_append(NULL, "Accept: application/json"),
+        .headers = curl_slist_append(NULL, accept),
         .received = g_byte_array_new(),
     };
     return request;
@@ -459,7 +462,8 @@ is_for_kubelet(const McaApiCall *call)
 McaApiRequest *
 mca_api_send(McaApi *api, const McaApiCall *call, McaResponseFunc done, gpointer data)
 {
-    McaApiRequest *request = request_new(api, REQUEST_TIMEOUT_S, done, data);
+    McaApiRequest *request = request_new(api, REQUEST_TIMEOUT_S,
+                                         call->metadata_only ? ACCEPT_METADATA : ACCEPT_OBJECT, done, data);
 
     request->method = g_strdup(call->method);
     request->path = g_strdup(call->path);
@@ -482,7 +486,7 @@ mca_api_watch(McaApi *api, const char *path, gboolean lasting, McaEventFunc even
     g_autofree char *full_path =
         g_strdup_printf("%s&watch=true&allowWatchBookmarks=true&timeoutSeconds=%d", path, duration_s);
 
-    McaApiRequest *request = request_new(api, duration_s + REQUEST_TIMEOUT_S, done, data);
+    McaApiRequest *request = request_new(api, duration_s + REQUEST_TIMEOUT_S, ACCEPT_OBJECT, done, data);
     request->event = event;
     request->lasting = lasting;
     request->path = g_steal_pointer(&full_path);

@@ -24,6 +24,7 @@ typedef struct {
     const char *path;         /* escaped already; it may have a query */
     const json_t *body;       /* or NULL */
     const char *content_type; /* of @body; NULL for plain JSON */
+    gboolean metadata_only;   /* the server may leave the rest of the object out */
 } McaApiCall;
 
 /* Any status from 200 to 299 is a success. */

@@ -2,6 +2,7 @@
 
 #include "common/limits.h"
 #include "daemon/source/skew.h"
+#include "policy/plan/installed.h"
 
 #include <errno.h>
 #include <gio/gio.h>
@@ -208,7 +209,10 @@ make_request(const McaSource *source, const json_t *head, GBytes *manifest)
                                     .revision = (char *)mca_json_get_string(head, "objects.revision"),
                                     .pool = (char *)mca_json_get_string(head, "objects.pool"),
                                     .retry = (char *)mca_json_get_string(head, "objects.retry")});
-    if (!mca_source_is_self_rollout(source))
+    /* On a drained node it is not worth the time, unless the pass before the drain had something to say. */
+    if (!mca_source_is_self_rollout(source) &&
+        (mca_json_get(head, "drainedFor") == NULL ||
+         mca_installed_has(&source->host->disk->tree, MCA_SKEW_REPORT)))
         mca_skew_report(source, request, TRUE);
     return request;
 }

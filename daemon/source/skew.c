@@ -11,7 +11,8 @@ mca_skew_ask(McaApi *api, const char *name, gboolean *lacking, GError **error)
     g_autofree char *escaped = g_uri_escape_string(name, NULL, FALSE);
     g_autofree char *path = g_strconcat("/apis/" MCA_API_GROUP "/v1/machineconfigs/", escaped, NULL);
     long status = 0;
-    g_autoptr(json_t) object = mca_api_send_and_wait(api, &(McaApiCall){.path = path}, &status, error);
+    g_autoptr(json_t) object =
+        mca_api_send_and_wait(api, &(McaApiCall){.path = path, .metadata_only = TRUE}, &status, error);
 
     *lacking = status == MCA_HTTP_NOT_FOUND;
     if (*lacking)
