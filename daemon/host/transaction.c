@@ -12,8 +12,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* syncfs() is faster for many files, but also waits for whatever the workloads have written. */
-#define MAX_STEPS_FLUSHED_SINGLY 256
+/* syncfs() is faster for many files, but also waits for whatever the workloads have written. Each
+ * file holds a descriptor until its flush, and a process usually has 1,024. */
+#define MAX_STEPS_FLUSHED_SINGLY 512
 
 typedef struct {
     McaDisk *disk;
