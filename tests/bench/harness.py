@@ -84,8 +84,13 @@ def race(disk: Path, *contestants: Contestant, rounds: int = ROUNDS, unit: str =
 
 
 def check_tree(root: Path, wanted: Tree) -> None:
-    """Each path of `wanted`, a snapshot(), must have its type, mode, owner and contents under `root`."""
+    """Each path of `wanted`, a snapshot(), must have its type, mode, owner and contents under `root`. No
+    other file may lie beside one."""
     found = snapshot(root)
+    parents = {os.path.dirname(path) for path in wanted}
+    for path, (mode, *_) in found.items():
+        if path not in wanted and os.path.dirname(path) in parents and not mode.startswith("d"):
+            raise WrongResult(f"{path} under {root} was not asked for")
     if wrong := [path for path in wanted if found.get(path) != wanted[path]]:
         raise WrongResult(f"{len(wrong)} of {len(wanted)} paths under {root} are wrong, such as {wrong[0]}: "
                           f"{found.get(wrong[0], 'absent')!s:.200}, not {wanted[wrong[0]]!s:.200}")

@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import random
 import tarfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -51,6 +52,8 @@ class Image:
     def check(self, sysroot: Sysroot, usr: Tree) -> None:
         release = "-rw-r--r--", 0, 0, self.release.encode()
         check_tree(sysroot.default / "usr", {**usr, "share/release": release})
+        if not snapshot(sysroot.default / "usr/etc").items() <= snapshot(sysroot.etc).items():
+            raise WrongResult(f"{sysroot.etc} lacks some of the image's defaults")
 
 
 @contextmanager
@@ -77,12 +80,15 @@ def layers_fetched(registry: Registry, since: int, layers: Sequence[Layer]) -> l
     return [each for each in layers for path in paths if path.endswith(each.digest)]
 
 
+def large_piece() -> bytes:
+    """A sixteenth noise, so that the blob too is larger than the memory allowed."""
+    return random.Random(0).randbytes(MEBIBYTE // 16).ljust(MEBIBYTE, b"\0")
+
+
 def large_layer() -> Layer:
-    """One file that is a sixteenth noise, so that the blob too is larger than the memory allowed."""
-    chance = random.Random(0)
     info = tarfile.TarInfo("usr/share/large")
     info.size = LARGE_FILE_MIB * MEBIBYTE
-    piece = chance.randbytes(MEBIBYTE // 16).ljust(MEBIBYTE, b"\0")
+    piece = large_piece()
     header, end = info.tobuf(), bytes(2 * tarfile.BLOCKSIZE)
     digest = hashlib.sha256(header)
     for _ in range(LARGE_FILE_MIB):
@@ -100,8 +106,9 @@ def measure_large(disk: Path, registry: Registry, base: Layer, usr: Tree) -> Fig
         with durable_sysroot(scratch, registry) as sysroot:
             peak = peak_megabytes(*Agent(sysroot.path).command("--once", "--apply", "--from", config))
             large = sysroot.default / "usr/share/large"
-            if large.stat().st_size != LARGE_FILE_MIB * MEBIBYTE:
-                raise WrongResult(f"{large} has {large.stat().st_size} bytes")
+            with large.open("rb") as stream:
+                if Counter(iter(lambda: stream.read(MEBIBYTE), b"")) != {large_piece(): LARGE_FILE_MIB}:
+                    raise WrongResult(f"{large} is not what the layer holds")
             large.unlink()
             check_tree(sysroot.default / "usr", usr)
         return peak

@@ -23,7 +23,7 @@ from beds.sysroot import remove
 from bench.harness import WrongResult
 from bench.table import Figure, Row
 
-SWITCHES = "13", "12"
+SWITCHES = "13", "12", "13", "12"
 EXTRA_FILES = 2000
 EXTRA_FILE_BYTES = 16_000
 SLOW_BYTES_PER_SECOND = 1_000_000
@@ -132,17 +132,18 @@ def race_guests(node: GuestNode, bare: Guest, front: Front, images: Images,
         theirs.append(reboot_bare(bare, version))
         ours.append(switch(node, front, f"rendered-worker-{index}", version))
     yield Row("**Outage** of a stream switch, from drained to the request to uncordon", Figure(ours),
-              "a bare reboot into a staged deployment", Figure(theirs), 1.1)
+              "a bare reboot into a staged deployment", Figure(list(theirs)), 1.1)
 
     extra = extra_layer()
     front.script = trickle
     prepare("rendered-worker-large", SWITCHES[0], extra)
+    theirs.append(reboot_bare(bare, SWITCHES[0]))
     large = switch(node, front, "rendered-worker-large", SWITCHES[0])
     if node.guest.run("find /usr/share/extra -type f | wc -l") != str(EXTRA_FILES):
         raise WrongResult("the larger image was not booted")
     size, speed = len(extra.blob) / 1e6, SLOW_BYTES_PER_SECOND / 1e6
     yield Row(f"The same with {size:.0f} MB more, pulled at {speed:g} MB/s", Figure([large]),
-              "with nothing to pull", Figure(ours[:1]), 1.1)
+              "a bare reboot into the same Debian", Figure(theirs[::2]), 1.1)
 
 
 def rows(disk: Path) -> Iterator[Row]:

@@ -41,6 +41,14 @@ def test_a_wrong_tree_is_found(tmp_path, tree, spoil):
         check_tree(tree, workload.tree)
 
 
+def test_a_file_that_was_left_behind_is_found(tmp_path, tree):
+    workload = many_files(tmp_path / "work", 3)
+    run("tar", "-xf", workload.archive, "-C", tree)
+    (tree / "etc/bench/0/.temporary").touch()
+    with pytest.raises(WrongResult, match="etc/bench/0/.temporary .* not asked for"):
+        check_tree(tree, workload.tree)
+
+
 def test_contestants_take_turns(tmp_path):
     order = []
     first, second = race(tmp_path, *(lambda _, n=n: order.append(n) or n for n in (1, 2)), rounds=2)
