@@ -30,6 +30,12 @@ mca_tree_open_fd(McaTree *tree, const char *path)
     return tree->class->open != NULL ? tree->class->open(tree, path) : -1;
 }
 
+gboolean
+mca_tree_surely_holds(McaTree *tree, const char *path, GBytes *contents)
+{
+    return tree->class->holds != NULL && tree->class->holds(tree, path, contents);
+}
+
 void
 mca_tree_free(McaTree *tree)
 {

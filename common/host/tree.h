@@ -20,8 +20,9 @@ typedef struct {
     GPtrArray *(*list)(McaTree *tree, const char *path, GError **error);
     /* Frees the tree itself too. */
     void (*free)(McaTree *tree);
-    /* NULL in a tree that has no disk behind it. */
+    /* These two are NULL in a tree that has no disk behind it. */
     int (*open)(McaTree *tree, const char *path);
+    gboolean (*holds)(McaTree *tree, const char *path, GBytes *contents);
 } McaTreeClass;
 
 /* The first member of each kind of tree. */
@@ -34,6 +35,9 @@ McaInode *mca_tree_lookup(McaTree *tree, const char *path, McaLookup depth, GErr
 GPtrArray *mca_tree_list(McaTree *tree, const char *path, GError **error);
 /* A descriptor from which a file of any size can be read; -1 if it is on no disk, or cannot be opened. */
 int mca_tree_open_fd(McaTree *tree, const char *path);
+/* Whether @path is a file with just @contents, found without a copy of it in memory. FALSE also if the tree
+ * cannot tell that way. */
+gboolean mca_tree_surely_holds(McaTree *tree, const char *path, GBytes *contents);
 void mca_tree_free(McaTree *tree);
 
 typedef enum {

@@ -228,6 +228,17 @@ disk_open(McaTree *tree, const char *path)
     return parent >= 0 ? openat(parent, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC) : -1;
 }
 
+static gboolean
+disk_holds(McaTree *tree, const char *path, GBytes *contents)
+{
+    g_autoptr(McaInode) inode = disk_lookup(tree, path, MCA_LOOKUP_METADATA, NULL);
+    if (inode == NULL || inode->type != MCA_INODE_FILE || inode->size != g_bytes_get_size(contents))
+        return FALSE;
+
+    g_auto(McaFd) fd = disk_open(tree, path);
+    return fd >= 0 && mca_fd_reads_as(fd, contents);
+}
+
 void
 mca_disk_free(McaDisk *disk)
 {
@@ -247,7 +258,7 @@ disk_free(McaTree *tree)
 McaDisk *
 mca_disk_open(const char *root, const char *var, GError **error)
 {
-    static const McaTreeClass class = {disk_lookup, disk_list, disk_free, disk_open};
+    static const McaTreeClass class = {disk_lookup, disk_list, disk_free, disk_open, disk_holds};
     g_autoptr(McaDisk) disk = g_new(McaDisk, 1);
     *disk = (McaDisk){
         {&class}, open(root, O_PATH | O_DIRECTORY | O_CLOEXEC), -1, .held_bytes = g_rc_box_new0(gsize)};

@@ -3,11 +3,12 @@
 #include "common/limits.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define PIPE_READ_BYTES (64 * MCA_KIB)
+#define PIECE_BYTES (64 * MCA_KIB)
 
 void
 mca_fd_close(McaFd fd)
@@ -26,7 +27,7 @@ mca_fd_read_all(int fd, gsize max_bytes)
         return NULL;
 
     /* One byte more than the file has, so that the read which finds the end needs no new room. */
-    gsize room = info.st_size > 0 ? (gsize)info.st_size + 1 : PIPE_READ_BYTES;
+    gsize room = info.st_size > 0 ? (gsize)info.st_size + 1 : PIECE_BYTES;
     gsize size = 0;
     g_autofree char *data = NULL;
 
@@ -47,6 +48,20 @@ mca_fd_read_all(int fd, gsize max_bytes)
     }
     errno = EFBIG;
     return NULL;
+}
+
+gboolean
+mca_fd_reads_as(int fd, GBytes *bytes)
+{
+    g_autofree char *piece = g_malloc(PIECE_BYTES);
+    gsize left;
+    const char *data = g_bytes_get_data(bytes, &left);
+    ssize_t got;
+
+    for (; (got = TEMP_FAILURE_RETRY(read(fd, piece, PIECE_BYTES))) > 0; data += got, left -= got)
+        if ((gsize)got > left || memcmp(piece, data, got) != 0)
+            return FALSE;
+    return got == 0 && left == 0;
 }
 
 gboolean

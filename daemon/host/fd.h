@@ -21,6 +21,9 @@ mca_fd_steal(McaFd *fd)
 GBytes *mca_fd_read_all(int fd, gsize max_bytes);
 gboolean mca_fd_write_all(int fd, GBytes *bytes);
 
+/* Whether the rest of @fd is just @bytes; FALSE on failure too. It is read piece by piece. */
+gboolean mca_fd_reads_as(int fd, GBytes *bytes);
+
 /* A file that is on no disk, has @contents unless they are NULL, and is read from its start. Returns -1 and
  * sets errno on failure. */
 int mca_fd_new_in_memory(const char *name, GBytes *contents);

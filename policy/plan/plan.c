@@ -117,6 +117,10 @@ put_records(McaDraft *draft, GBytes *config)
 static GBytes *
 read_record(McaDraft *draft, const char *path, GBytes *wanted)
 {
+    g_autofree char *resolved = mca_tree_resolve(draft->facts->tree, path, MCA_RESOLVE_ALL, NULL);
+    if (resolved != NULL && mca_tree_surely_holds(draft->facts->tree, resolved, wanted))
+        return g_bytes_ref(wanted);
+
     g_autoptr(McaInode) file = mca_draft_follow(draft, path, MCA_LOOKUP_CONTENTS);
     if (file->contents == NULL)
         return NULL;

@@ -35,6 +35,12 @@ snapshot_open(McaTree *tree, const char *path)
     return mca_tree_open_fd(((Snapshot *)tree)->base, path);
 }
 
+static gboolean
+snapshot_holds(McaTree *tree, const char *path, GBytes *contents)
+{
+    return mca_tree_surely_holds(((Snapshot *)tree)->base, path, contents);
+}
+
 static void
 snapshot_free(McaTree *tree)
 {
@@ -45,7 +51,8 @@ snapshot_free(McaTree *tree)
 McaTree *
 mca_snapshot_new(McaTree *base)
 {
-    static const McaTreeClass class = {snapshot_lookup, snapshot_list, snapshot_free, snapshot_open};
+    static const McaTreeClass class = {snapshot_lookup, snapshot_list, snapshot_free, snapshot_open,
+                                       snapshot_holds};
     Snapshot *snapshot = g_new(Snapshot, 1);
 
     *snapshot =

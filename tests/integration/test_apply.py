@@ -268,6 +268,18 @@ def test_what_needs_root_is_refused_first_without_it(unprivileged, entry):
     assert snapshot(root) == before
 
 
+def test_a_long_record_that_differs_in_one_late_byte_is_put_right(agent, tree):
+    files = [file("/etc/long", "x" * 200_000), {"path": "/etc/short", "contents": {"source": "data:,a"}}]
+    record = tree / RECORDS / "currentconfig"
+    apply(agent, files=files)
+    right = record.read_text()
+    assert right.index("data:,a") > 200_000
+
+    record.write_text(right.replace("data:,a", "data:,b"))
+    apply(agent, files=files)
+    assert record.read_text() == right
+
+
 def test_a_current_config_with_the_right_bytes_is_still_closed_again(agent, tree):
     files = [file("/etc/a", "secret")]
     record = tree / "etc/machine-config-daemon/currentconfig"
