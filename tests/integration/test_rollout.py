@@ -210,6 +210,31 @@ def wait_until_draining(fleet, name):
     fleet.wait_for(lambda: "db-0" in fleet.node(name).get("waiting-for", ""), "the pod to be named")
 
 
+def test_pools_roll_out_on_their_own_and_a_node_can_move_between_them(bare, tmp_path):
+    with Fleet(bare, tmp_path, "left") as left, Fleet(bare, tmp_path, "right") as right:
+        left_before, right_before = settle(left, "left-a"), settle(right, "right-a")
+        workloads = block_drain(left, "left-a")
+        set_config(left, "left")
+        wait_until_draining(left, "left-a")
+
+        set_config(right, "right")
+        right.wait_for(lambda: right.status()["configuration"] != right_before["configuration"], "the update")
+        assert having(right, "right") == {"right-a"} and having(left, "old") == {"left-a"}
+        assert "left-a" in left.holders() and left.status()["configuration"] == left_before["configuration"]
+
+        right.edit_pool(paused=True)
+        right.wait_for(lambda: right.status()["observedGeneration"] == 2, "the pause")
+        bare.request("PATCH", f"{NODES}/left-a",
+                     {"metadata": {"labels": {ROLE + "left": None, ROLE + "right": ""}}})
+        left.wait_for(lambda: not left.holders() and not left.node("left-a")["unschedulable"], "the release")
+        assert having(left, "old") == {"left-a"}
+
+        workloads.remove("db-0")
+        right.edit_pool(paused=False)
+        right.wait_for(lambda: right.status()["updatedMachineCount"] == 2, "the node that has moved")
+        assert having(left, "right") == {"left-a"}
+
+
 def test_an_admins_rollback_halts_the_pool_before_its_drain_has_ended(bare, tmp_path):
     with Fleet(bare, tmp_path, "back") as fleet:
         old = settle(fleet, "back-a")
