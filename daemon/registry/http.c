@@ -39,6 +39,7 @@ struct McaHttpReply {
     gboolean has_headers;
     GByteArray *piece;
     gboolean piece_was_read;
+    gboolean paused;
     gboolean done;
     CURLcode result;
     char cause[CURL_ERROR_SIZE];
@@ -102,10 +103,16 @@ on_header(char *line, size_t one, size_t size, void *data)
     return size;
 }
 
+/* Left alone, one run of libcurl fills its buffer a hundred times. It offers refused bytes again. */
 static size_t
 on_body(char *bytes, size_t one, size_t size, void *data)
 {
-    g_byte_array_append(((McaHttpReply *)data)->piece, (const guint8 *)bytes, (guint)size);
+    McaHttpReply *reply = data;
+    if (reply->piece->len > 0 && reply->piece->len + size > MCA_HTTP_PIECE_BYTES) {
+        reply->paused = TRUE;
+        return CURL_WRITEFUNC_PAUSE;
+    }
+    g_byte_array_append(reply->piece, (const guint8 *)bytes, (guint)size);
     return size;
 }
 
@@ -220,8 +227,21 @@ has_piece(const McaHttpReply *reply)
     return reply->piece->len > 0;
 }
 
-/* libcurl runs only while something is awaited, and receives a bounded amount in one run. That is what holds
- * a fast network back for a slow disk. What came before a failure is handed out first. */
+/* This already delivers what libcurl has kept, and may pause again. */
+static void
+unpause(McaHttpReply *reply)
+{
+    reply->paused = FALSE;
+    CURLcode code = curl_easy_pause(reply->easy, CURLPAUSE_CONT);
+    if (code != CURLE_OK && !reply->done) {
+        reply->done = TRUE;
+        reply->result = code;
+    }
+}
+
+/* libcurl runs only while something is awaited, and receives little more than a piece in one run. That is
+ * what holds a fast network back for a slow disk or a limit on the rate. What came before a failure is handed
+ * out first. */
 static gboolean
 await(McaHttpReply *reply, gboolean (*arrived)(const McaHttpReply *), GError **error)
 {
@@ -425,6 +445,8 @@ mca_http_reply_read(McaHttpReply *reply, const void **data, GError **error)
     if (reply->piece_was_read)
         g_byte_array_set_size(reply->piece, 0);
     reply->piece_was_read = TRUE;
+    if (reply->paused && !has_piece(reply))
+        unpause(reply);
     if (!await(reply, has_piece, error))
         return -1;
     *data = reply->piece->data;

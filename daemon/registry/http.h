@@ -5,6 +5,8 @@
 #include "common/image/proxy.h"
 #include "daemon/registry/tls.h"
 
+#define MCA_HTTP_PIECE_BYTES ((gsize)128 * 1024)
+
 /* Keeps connections open between requests. It serves one reply at a time, and must outlive it. */
 typedef struct McaHttp McaHttp;
 typedef struct McaHttpReply McaHttpReply;
@@ -34,8 +36,8 @@ const char *mca_http_reply_detour(const McaHttpReply *reply);
 /* The values of the headers with the lower-case @name, joined by commas; "" if there is none. */
 const char *mca_http_reply_header(const McaHttpReply *reply, const char *name);
 
-/* Points *@data at the next piece, valid until the next call. Returns its size, 0 at the end, -1 on failure.
- */
+/* Points *@data at the next piece, valid until the next call. Returns its size, which is at most
+ * MCA_HTTP_PIECE_BYTES; 0 at the end, -1 on failure. */
 gssize mca_http_reply_read(McaHttpReply *reply, const void **data, GError **error);
 
 /* The rest of the body. Fails if that is above @limit bytes. */

@@ -2,6 +2,7 @@
 #include "common/host/overlay.h"
 #include "common/image/trust-policy.h"
 #include "daemon/os/pull.h"
+#include "daemon/registry/http.h"
 #include "daemon/registry/lookup.h"
 
 #include <string.h>
@@ -10,6 +11,7 @@
 #define IMAGE "oci:/in-memory:stable"
 #define SMALL_BYTES ((gsize)1024)
 #define LARGE_BYTES ((gsize)300 * 1024)
+#define BODY_BYTES ((gsize)32 * 1024 * 1024)
 
 typedef struct {
     guint calls;
@@ -144,6 +146,67 @@ test_checking_asks_the_policy_and_inspecting_does_not(void)
     g_assert_cmpstr(g_hash_table_lookup(config->labels, "version"), ==, "1");
 }
 
+typedef struct {
+    GSocketListener *listener;
+    GBytes *answer;
+} Server;
+
+/* Sends as fast as the client takes it. */
+static gpointer
+answer_once(gpointer data)
+{
+    const Server *server = data;
+    g_autoptr(GSocketConnection) connection = g_socket_listener_accept(server->listener, NULL, NULL, NULL);
+    GInputStream *input = g_io_stream_get_input_stream(G_IO_STREAM(connection));
+    char request[SMALL_BYTES];
+    g_assert_cmpint(g_input_stream_read(input, request, sizeof request, NULL, NULL), >, 0);
+    g_assert_true(g_output_stream_write_all(g_io_stream_get_output_stream(G_IO_STREAM(connection)),
+                                            g_bytes_get_data(server->answer, NULL),
+                                            g_bytes_get_size(server->answer), NULL, NULL, NULL));
+    return NULL;
+}
+
+static char *
+listen_on_loopback(GSocketListener *listener)
+{
+    g_autoptr(GSocketAddress) any_port = g_inet_socket_address_new_from_string("127.0.0.1", 0);
+    g_autoptr(GSocketAddress) bound = NULL;
+    g_assert_true(g_socket_listener_add_address(listener, any_port, G_SOCKET_TYPE_STREAM,
+                                                G_SOCKET_PROTOCOL_TCP, NULL, &bound, NULL));
+    return g_strdup_printf("http://127.0.0.1:%u/",
+                           g_inet_socket_address_get_port(G_INET_SOCKET_ADDRESS(bound)));
+}
+
+/* The limit on a pull's rate waits between pieces, so a piece is its burst. */
+static void
+test_a_fast_server_is_read_whole_in_small_pieces(void)
+{
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "HTTP/1.1 200 OK\r\nContent-Length: %zu\r\n\r\n", BODY_BYTES);
+    gsize position = text->len;
+    for (guint32 word = 0; word < BODY_BYTES / sizeof word; word++)
+        g_string_append_len(text, (const char *)&word, sizeof word);
+    g_autoptr(GBytes) answer = g_string_free_to_bytes(text);
+
+    g_autoptr(GSocketListener) listener = g_socket_listener_new();
+    g_autofree char *url = listen_on_loopback(listener);
+    Server server = {listener, answer};
+    GThread *thread = g_thread_new("server", answer_once, &server);
+    g_autoptr(McaHttp) http =
+        mca_http_new(g_new0(McaRegistryTls, 1), mca_proxies_new("", (const char *const[]){NULL}), TRUE, NULL);
+    g_autoptr(McaHttpReply) reply = mca_http_send(http, &(McaHttpRequest){.url = url}, NULL);
+    g_assert_nonnull(reply);
+
+    const void *piece;
+    for (gssize size; (size = mca_http_reply_read(reply, &piece, NULL)) != 0; position += size) {
+        g_assert_cmpint(size, >, 0);
+        g_assert_cmpint(size, <=, MCA_HTTP_PIECE_BYTES);
+        g_assert_cmpmem(piece, size, (const char *)g_bytes_get_data(answer, NULL) + position, size);
+    }
+    g_assert_cmpuint(position, ==, g_bytes_get_size(answer));
+    g_thread_join(thread);
+}
+
 int
 main(int argc, char **argv)
 {
@@ -152,5 +215,7 @@ main(int argc, char **argv)
                     test_reports_the_bytes_that_are_not_cached);
     g_test_add_func("/pull/a-tags-digest-pins-the-content", test_a_tags_digest_pins_the_content);
     g_test_add_func("/pull/checking-asks-the-policy", test_checking_asks_the_policy_and_inspecting_does_not);
+    g_test_add_func("/pull/a-fast-server-is-read-in-small-pieces",
+                    test_a_fast_server_is_read_whole_in_small_pieces);
     return g_test_run();
 }
