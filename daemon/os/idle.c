@@ -7,7 +7,9 @@
 
 /* From ioprio_set(2). The C library has no names for them. */
 #define IO_PRIORITY_OF_THREAD 1
-#define IO_PRIORITY_IDLE (3 << 13)
+#define IO_CLASS_SHIFT 13
+#define IO_PRIORITY_NONE 0
+#define IO_PRIORITY_IDLE (3 << IO_CLASS_SHIFT)
 
 struct McaIdle {
     guint limit_s;
@@ -28,6 +30,14 @@ could_return(void)
     int nice = getpriority(PRIO_PROCESS, 0);
     return sched_getscheduler(0) == SCHED_OTHER && setpriority(PRIO_PROCESS, 0, nice - 1) == 0 &&
            setpriority(PRIO_PROCESS, 0, nice) == 0;
+}
+
+/* Some kernels report "no class" with a level, which none of them accepts back. */
+static long
+get_io_priority(void)
+{
+    long priority = syscall(SYS_ioprio_get, IO_PRIORITY_OF_THREAD, 0);
+    return priority >= 1 << IO_CLASS_SHIFT ? priority : IO_PRIORITY_NONE;
 }
 
 static void
@@ -55,7 +65,7 @@ static gpointer
 keep_idle(gpointer data)
 {
     const McaIdle *idle = data;
-    const Priority usual = {!could_return(), SCHED_OTHER, syscall(SYS_ioprio_get, IO_PRIORITY_OF_THREAD, 0)};
+    const Priority usual = {!could_return(), SCHED_OTHER, get_io_priority()};
 
     set_priority(getpid(), &(Priority){usual.keep_cpu, SCHED_IDLE, IO_PRIORITY_IDLE});
     gboolean ended = g_async_queue_timeout_pop(idle->ended, (guint64)idle->limit_s * G_USEC_PER_SEC) != NULL;

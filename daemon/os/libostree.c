@@ -133,9 +133,23 @@ mca_libostree_unlock(McaOs *os, const char *id, GError **error)
     return deployments->staging->unlock(deployments->sysroot, deployments->staged, error);
 }
 
+/* Only we make what is ours, so a no needs no lock. The look may fail while another program is writing. */
+static gboolean
+may_have_ours(McaOs *os)
+{
+    g_autoptr(McaDeployments) deployments = mca_libostree_look(os, NULL);
+    if (deployments == NULL)
+        return TRUE;
+    return deployments->staged != NULL ? !has_foreign_staged(deployments)
+                                       : deployments->staging->has_leftovers(deployments->sysroot);
+}
+
 gboolean
 mca_libostree_unstage(McaOs *os, GError **error)
 {
+    if (!may_have_ours(os))
+        return TRUE;
+
     g_autoptr(McaDeployments) deployments = mca_libostree_lock(os, error);
     return deployments != NULL && mca_libostree_remove_ours(deployments, error);
 }

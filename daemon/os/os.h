@@ -41,7 +41,8 @@ typedef struct {
     /* Lets the next shutdown finalise the staged deployment. Fails unless that is @id. */
     gboolean (*unlock)(McaOs *os, const char *id, GError **error);
 
-    /* Removes what we staged, if anything. A deployment that someone else staged stays. */
+    /* Removes what we staged, if anything. A deployment that someone else staged stays. With nothing to
+     * remove, it does not wait for the sysroot's lock. */
     gboolean (*unstage)(McaOs *os, GError **error);
 
     /* In a sysroot that is not running, does what ostree does at shutdown: if the staged deployment is
@@ -77,7 +78,7 @@ typedef struct {
 struct McaOs {
     const McaOsClass *class;
     McaProgress progress; /* of its pulls; the caller sets it */
-    guint idle_s;         /* likewise: for how long staging may run at idle priority, if the back end can */
+    guint idle_s; /* likewise: for how long the agent's own part of staging may run at idle priority */
 };
 
 void mca_os_free(McaOs *os);

@@ -122,8 +122,7 @@ get_layer(Pull *pull, const McaOciBlob *layer, GError **error)
         return g_steal_pointer(&commit);
 
     commit = import_layer(pull, layer, error);
-    if (commit == NULL || !mca_store_publish(pull->store, name, commit, error) ||
-        !mca_store_flush(pull->store, error))
+    if (commit == NULL || !mca_store_publish_layer(pull->store, name, commit, layer->size, error))
         return NULL;
     return g_steal_pointer(&commit);
 }

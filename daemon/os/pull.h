@@ -22,8 +22,9 @@ typedef struct {
 } McaPuller;
 
 /* Enforces policy.json, on a cached image too.
- * Fetches only what the store lacks, so a cached image whose digest is known needs no network. Each layer is
- * flushed when it is complete. @tag_digest is where the tag of @reference was found to lead, or NULL. */
+ * Fetches only what the store lacks, so a cached image whose digest is known needs no network. The last
+ * layers await the store's next flush. @tag_digest is where the tag of @reference was found to lead, or NULL.
+ */
 McaImage *mca_pull(const McaPuller *puller, const char *reference, const char *tag_digest, GError **error);
 void mca_image_free(McaImage *image);
 

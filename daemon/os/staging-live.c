@@ -108,6 +108,14 @@ adopt(OstreeSysroot *sysroot, OstreeDeployment *staged, GKeyFile *origin, GError
 }
 
 static gboolean
+has_our_lock_file(OstreeSysroot *sysroot)
+{
+    g_autofree char *owner = NULL;
+    g_file_get_contents(LOCK_FILE, &owner, NULL, NULL);
+    return g_strcmp0(owner, LOCK_OWNER) == 0;
+}
+
+static gboolean
 unstage(OstreeSysroot *sysroot, OstreeDeployment *staged, GError **error)
 {
     if (staged != NULL) {
@@ -119,9 +127,7 @@ unstage(OstreeSysroot *sysroot, OstreeDeployment *staged, GError **error)
     }
 
     /* Left behind, it would silently hold back the next deployment that an admin stages. */
-    g_autofree char *owner = NULL;
-    g_file_get_contents(LOCK_FILE, &owner, NULL, NULL);
-    return g_strcmp0(owner, LOCK_OWNER) != 0 || remove_lock_file(error);
+    return !has_our_lock_file(sysroot) || remove_lock_file(error);
 }
 
 const McaStaging mca_staging_live = {
@@ -131,4 +137,5 @@ const McaStaging mca_staging_live = {
     .adopt = adopt,
     .unlock = unlock,
     .unstage = unstage,
+    .has_leftovers = has_our_lock_file,
 };

@@ -120,6 +120,50 @@ unstage(OstreeSysroot *sysroot, OstreeDeployment *staged, GError **error)
 }
 
 static gboolean
+has_record(OstreeSysroot *sysroot)
+{
+    g_autofree char *path = record_path(sysroot);
+    return g_file_test(path, G_FILE_TEST_EXISTS);
+}
+
+static gboolean
+holds_only(OstreeSysroot *sysroot, const char *place, GHashTable *names)
+{
+    g_autofree char *path = g_build_filename(g_file_peek_path(ostree_sysroot_get_path(sysroot)), place, NULL);
+    g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
+    for (const char *name; directory != NULL && (name = g_dir_read_name(directory)) != NULL;)
+        if (!g_hash_table_contains(names, name))
+            return FALSE;
+    return directory != NULL;
+}
+
+/* Whether each checkout and kernel has a boot entry. After an interrupted finalize(), one may have none. */
+static gboolean
+is_tidy(OstreeSysroot *sysroot, const char *stateroot)
+{
+    g_autoptr(GHashTable) names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GPtrArray) deployments = ostree_sysroot_get_deployments(sysroot);
+    MCA_FOREACH (OstreeDeployment, deployment, deployments) {
+        g_autofree char *checkout = ostree_sysroot_get_deployment_dirpath(sysroot, deployment);
+        g_autofree char *origin = ostree_deployment_get_origin_relpath(deployment);
+        g_hash_table_add(names, g_path_get_basename(checkout));
+        g_hash_table_add(names, g_path_get_basename(origin));
+        g_hash_table_add(names, g_strconcat(ostree_deployment_get_osname(deployment), "-",
+                                            ostree_deployment_get_bootcsum(deployment), NULL));
+    }
+    g_autofree char *checkouts = g_build_filename("ostree/deploy", stateroot, "deploy", NULL);
+    return holds_only(sysroot, checkouts, names) && holds_only(sysroot, "boot/ostree", names);
+}
+
+/* Costs a syncfs. libostree's full clean-up prints to standard output, so the repository is pruned elsewhere.
+ */
+static gboolean
+clean_up(OstreeSysroot *sysroot, GError **error)
+{
+    return ostree_sysroot_prepare_cleanup(sysroot, NULL, error) || mca_store_explain_failure(error);
+}
+
+static gboolean
 finalize(OstreeSysroot *sysroot, OstreeDeployment *booted, OstreeDeployment *staged, GError **error)
 {
     GKeyFile *origin = ostree_deployment_get_origin(staged);
@@ -131,15 +175,14 @@ finalize(OstreeSysroot *sysroot, OstreeDeployment *booted, OstreeDeployment *sta
     if (build == NULL)
         return FALSE;
 
-    /* libostree's full clean-up prints to standard output, so the repository is pruned elsewhere. */
     const char *stateroot = ostree_deployment_get_osname(staged);
     OstreeSysrootDeployTreeOpts options = {.override_kernel_argv = build->spec->kargs};
     g_autoptr(OstreeDeployment) made = NULL;
-    return (ostree_sysroot_prepare_cleanup(sysroot, NULL, error) || mca_store_explain_failure(error)) &&
+    return (is_tidy(sysroot, stateroot) || clean_up(sysroot, error)) &&
            ostree_sysroot_deploy_tree_with_options(sysroot, stateroot, build->commit, origin, booted,
                                                    &options, &made, NULL, error) &&
            mca_boot_order_add(sysroot, made, booted, error) && unstage(sysroot, staged, error) &&
-           (ostree_sysroot_prepare_cleanup(sysroot, NULL, error) || mca_store_explain_failure(error));
+           clean_up(sysroot, error);
 }
 
 const McaStaging mca_staging_offline = {
@@ -149,5 +192,6 @@ const McaStaging mca_staging_offline = {
     .adopt = adopt,
     .unlock = unlock,
     .unstage = unstage,
+    .has_leftovers = has_record,
     .finalize = finalize,
 };

@@ -1,4 +1,5 @@
-/* The two ways in which a deployment waits to be finalised. All but find() need the sysroot's lock. */
+/* The two ways in which a deployment waits to be finalised. Those that change something need the sysroot's
+ * lock. */
 #pragma once
 
 #include "daemon/os/origin.h"
@@ -15,6 +16,8 @@ typedef struct {
     gboolean (*unlock)(OstreeSysroot *sysroot, OstreeDeployment *staged, GError **error);
     /* Removes @staged, unless that is NULL, and what an interrupted stage_locked() left. */
     gboolean (*unstage)(OstreeSysroot *sysroot, OstreeDeployment *staged, GError **error);
+    /* Whether unstage() would remove something although nothing is staged. */
+    gboolean (*has_leftovers)(OstreeSysroot *sysroot);
     /* NULL where the shutdown does it. Does nothing while @staged is locked. */
     gboolean (*finalize)(OstreeSysroot *sysroot, OstreeDeployment *booted, OstreeDeployment *staged,
                          GError **error);

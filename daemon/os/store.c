@@ -18,13 +18,17 @@
 #define TEMPORARY_PREFIX "mcagent-preview-"
 #define MAX_BUFFERED_BYTES (8 * MCA_MIB)
 #define MAX_OPEN_DIRECTORIES 16
+/* Of layers, as they are sent. A flush forces out the workloads' data too; a kill loses what has had none. */
+#define MAX_UNFLUSHED_BYTES (64 * MCA_MIB)
 
 struct McaStore {
     OstreeRepo *repo;
     OstreeRepo *parent;        /* or NULL */
     char *temporary_directory; /* or NULL */
     gboolean in_transaction;
-    GHashTable *used; /* the names of the refs that were looked up or published */
+    GHashTable *pending;     /* the commits of the refs that await the flush, by name */
+    guint64 unflushed_bytes; /* of the layers among those */
+    GHashTable *used;        /* the names of the refs that were looked up or published */
     gboolean has_grown;
     int temporary_lock; /* on that directory, while it is in use */
     /* The system repository's owner. That is root, except in a sysroot that a user keeps, who could not
@@ -37,6 +41,7 @@ static McaStore *
 store_new(void)
 {
     McaStore *store = g_rc_box_new0(McaStore);
+    store->pending = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     store->used = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     return store;
 }
@@ -150,6 +155,9 @@ static void
 store_clear(gpointer data)
 {
     McaStore *store = data;
+    g_autoptr(GError) error = NULL;
+    if (store->unflushed_bytes > 0 && store->temporary_directory == NULL && !mca_store_flush(store, &error))
+        g_message("could not keep the layers for the next try: %s", error->message);
     if (store->in_transaction)
         ostree_repo_abort_transaction(store->repo, NULL, NULL);
     g_clear_object(&store->repo);
@@ -159,6 +167,7 @@ store_clear(gpointer data)
         mca_fd_close(store->temporary_lock);
     }
     g_free(store->temporary_directory);
+    g_hash_table_unref(store->pending);
     g_hash_table_unref(store->used);
 }
 
@@ -193,6 +202,9 @@ mca_store_explain_failure(GError **error)
 gboolean
 mca_store_flush(McaStore *store, GError **error)
 {
+    /* Even if it fails: a second syncfs would not report the same lost write again. */
+    store->unflushed_bytes = 0;
+    g_hash_table_remove_all(store->pending);
     if (store->in_transaction && !ostree_repo_commit_transaction(store->repo, NULL, NULL, error))
         return mca_store_explain_failure(error);
     store->in_transaction = FALSE;
@@ -321,7 +333,8 @@ gboolean
 mca_store_lookup(McaStore *store, const char *name, char **commit, GError **error)
 {
     g_hash_table_add(store->used, g_strdup(name));
-    return ostree_repo_resolve_rev(store->repo, name, TRUE, commit, error);
+    *commit = g_strdup(g_hash_table_lookup(store->pending, name));
+    return *commit != NULL || ostree_repo_resolve_rev(store->repo, name, TRUE, commit, error);
 }
 
 gboolean
@@ -330,9 +343,19 @@ mca_store_publish(McaStore *store, const char *name, const char *commit, GError 
     if (!begin(store, error))
         return FALSE;
     ostree_repo_transaction_set_ref(store->repo, NULL, name, commit);
+    g_hash_table_replace(store->pending, g_strdup(name), g_strdup(commit));
     g_hash_table_add(store->used, g_strdup(name));
     store->has_grown = TRUE;
     return TRUE;
+}
+
+gboolean
+mca_store_publish_layer(McaStore *store, const char *name, const char *commit, guint64 size, GError **error)
+{
+    if (!mca_store_publish(store, name, commit, error))
+        return FALSE;
+    store->unflushed_bytes += size;
+    return store->unflushed_bytes < MAX_UNFLUSHED_BYTES || mca_store_flush(store, error);
 }
 
 GHashTable *

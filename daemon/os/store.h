@@ -1,7 +1,8 @@
 /* An ostree repository as our cache: the system's, or a temporary one on top of it.
  *
- * A write opens a transaction. What is written can be read at once, but its refs appear, and it is safe from
- * a power cut, only after mca_store_flush(). Dropping the last reference discards the rest. */
+ * A write opens a transaction. What is written can be read at once, but other programs see its refs, and it
+ * is safe from a power cut, only after mca_store_flush(). Dropping the last reference discards the rest,
+ * unless that holds a layer. */
 #pragma once
 
 #include <ostree.h>
@@ -51,6 +52,11 @@ char *mca_store_name(const char *kind, const char *digest);
 /* Leaves *@commit NULL if there is no ref @name. */
 gboolean mca_store_lookup(McaStore *store, const char *name, char **commit, GError **error);
 gboolean mca_store_publish(McaStore *store, const char *name, const char *commit, GError **error);
+
+/* For a layer that took @size bytes to fetch. Flushes once enough of them have gathered. The rest is flushed
+ * with the store's end at the latest, so that they outlast a failure. */
+gboolean mca_store_publish_layer(McaStore *store, const char *name, const char *commit, guint64 size,
+                                 GError **error);
 
 /* If anything was published, the set of the names that were published or looked up; else NULL. */
 GHashTable *mca_store_get_growth(const McaStore *store);

@@ -3,6 +3,7 @@
 import math
 import os
 import random
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -13,10 +14,14 @@ from beds.agent import Agent, environment, machine_config, write_files, write_ma
 from beds.images import layer, os_tree, push_image
 from beds.kube import Controller
 from beds.kube_host import Host
+from beds.intercept import sanitized
+from beds.openshift import install
 from beds.os_host import OsHost, version_of
-from beds.parts import missing
+from beds.parts import missing, need
 from beds.process import Daemon, run
 from beds.relay import Relay
+from beds.rpm_host import RpmHost
+from beds.rpms import push_el_stream, push_extensions, repository
 
 MIB = 1 << 20
 IDLE = os.SCHED_IDLE, "idle"
@@ -58,8 +63,13 @@ def image(registry, relay):
     return push_image(registry, "os", [layer(tree)]).replace(registry.host, relay.host)
 
 
-def start_apply(sysroot, manifests, image, *wrapper):
-    source = write_manifests(manifests / "os.yaml", machine_config("50-os", osImageURL=image))
+def note_priority_in_health_check(sysroot, notes):
+    write_files(sysroot.etc, {"mcagent/health.d/note": f"#!/bin/sh\n(chrt -p $$; ionice) >>{notes}\n"})
+    (sysroot.etc / "mcagent/health.d/note").chmod(0o755)
+
+
+def start_apply(sysroot, manifests, image, *wrapper, **spec):
+    source = write_manifests(manifests / "os.yaml", machine_config("50-os", osImageURL=image, **spec))
     command = Agent(sysroot.path).command("--once", "--apply", "--from", source)
     return Daemon([*wrapper, *command], manifests.with_name("log"), environment())
 
@@ -75,9 +85,7 @@ def finish(apply, relay, sysroot):
 def test_staging_is_idle_and_what_follows_it_is_not(sysroot, manifests, relay, image, tmp_path, wrapper,
                                                     expected):
     configure(sysroot, "idle-staging-s=600\n")
-    note = f"#!/bin/sh\n(chrt -p $$; ionice) >>{tmp_path}/seen\n"
-    write_files(sysroot.etc, {"mcagent/health.d/note": note})
-    (sysroot.etc / "mcagent/health.d/note").chmod(0o755)
+    note_priority_in_health_check(sysroot, tmp_path / "seen")
 
     apply = start_apply(sysroot, manifests, image, *wrapper)
     apply.wait_for(lambda: priority(apply.process.pid) == expected, "it was idle")
@@ -85,6 +93,70 @@ def test_staging_is_idle_and_what_follows_it_is_not(sysroot, manifests, relay, i
     seen = (tmp_path / "seen").read_text()
     assert seen.count("SCHED_OTHER") == 2 and "idle" not in seen.lower()
     assert "normal priority" not in apply.log()
+
+
+@pytest.mark.parametrize("answer", ["retval=4", "error=EPERM"], ids=["no-class-with-a-level", "failure"])
+def test_the_idle_io_class_is_left_whatever_the_kernel_said_of_the_one_before(sysroot, manifests, relay, image,
+                                                                              tmp_path, answer):
+    need("strace")
+    if sanitized():
+        pytest.skip("LeakSanitizer cannot run under strace")
+    configure(sysroot, "idle-staging-s=600\n")
+    note_priority_in_health_check(sysroot, tmp_path / "seen")
+    # It lets go of the programs that the agent starts, so these get the kernel's own answer.
+    strace = "strace", "-f", "-b", "execve", "-e", "trace=ioprio_get", "-e", f"inject=ioprio_get:{answer}"
+
+    apply = start_apply(sysroot, manifests, image, *strace)
+    finish(apply, relay, sysroot)
+    assert "INJECTED" in apply.log()
+    assert "idle" not in (tmp_path / "seen").read_text().lower()
+
+
+def test_with_rpm_ostree_the_agents_own_pull_is_idle_and_the_programs_that_it_runs_are_not(
+        sysroot, registry, manifests, relay, monkeypatch, tmp_path):
+    RpmHost(sysroot, manifests, monkeypatch)
+    program = Path(shutil.which("rpm-ostree"))
+    note = f"(chrt -p $$; ionice) >>{tmp_path}/seen\n"
+    program.write_text(program.read_text().replace("\nexec ", f"\n{note}exec "))
+    configure(sysroot, "idle-staging-s=600\n")
+    extensions = push_extensions(registry, {**repository("9"), "big": random.Random(0).randbytes(3 * MIB)})
+    image = push_el_stream(registry, "9").spec["osImageURL"]
+
+    apply = start_apply(sysroot, manifests, image.replace(registry.host, relay.host),
+                        baseOSExtensionsContainerImage=extensions.replace(registry.host, relay.host),
+                        extensions=["usbguard"])
+    apply.wait_for(lambda: priority(apply.process.pid) == IDLE, "it was idle")
+    relay.allow(math.inf)
+    assert apply.process.wait() == 0, apply.log()
+    assert "idle" not in (tmp_path / "seen").read_text().lower()
+
+
+def check_not_idle(sysroot, relay, log, *args):
+    agent = Agent(sysroot.path)
+    command = Daemon(agent.command(*args), log, environment())
+    command.wait_for(lambda: agent.status()["pull"], "it pulled")
+    assert priority(command.process.pid) == priority(os.getpid())
+    finish(command, relay, sysroot)
+
+
+def test_a_first_boot_is_not_idle(sysroot, relay, image, tmp_path):
+    configure(sysroot, "idle-staging-s=600\n")
+    install(sysroot.default, machine_config("rendered-worker-1", osImageURL=image))
+    check_not_idle(sysroot, relay, tmp_path / "log", "firstboot-complete-machineconfig")
+
+
+def test_a_rollback_is_not_idle(sysroot, registry, manifests, relay, image, tmp_path):
+    host = OsHost(sysroot, manifests)
+    relay.allow(math.inf)
+    host.apply(osImageURL=image)
+    newer = push_image(registry, "os", [layer(os_tree("2"))])
+    host.apply(osImageURL=newer.replace(registry.host, relay.host))
+    sysroot.admin("undeploy", "1")
+    sysroot.ostree("refs", "--delete", "mcagent/layer")
+
+    configure(sysroot, "idle-staging-s=600\n")
+    relay.allow(4 * MIB)  # The command first looks into the whole image, for its plan.
+    check_not_idle(sysroot, relay, tmp_path / "log", "rollback")
 
 
 def test_staging_that_takes_too_long_says_so_and_goes_on_at_normal_priority(sysroot, manifests, relay, image):

@@ -105,12 +105,15 @@ mca_rpm_sequence_clear(McaRpmSequence *sequence)
 }
 
 gboolean
-mca_rpm_sequence_sweep(const McaRpmSite *site, McaDeployments *deployments, GError **error)
+mca_rpm_sequence_sweep(McaOs *os, const McaRpmSite *site, GError **error)
 {
     g_autofree char *note = mca_rpm_site_read(site, NOTE);
     if (note == NULL)
         return TRUE;
 
+    g_autoptr(McaDeployments) deployments = mca_libostree_lock(os, error);
+    if (deployments == NULL)
+        return FALSE;
     const McaStaging *staging = deployments->staging;
     OstreeDeployment *staged = deployments->staged;
     gboolean half_made =

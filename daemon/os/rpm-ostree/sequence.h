@@ -22,7 +22,8 @@ McaDeployments *mca_rpm_sequence_lock(const McaRpmSequence *sequence, GError **e
 
 void mca_rpm_sequence_clear(McaRpmSequence *sequence);
 
-/* Removes the note, and the deployment of a sequence that did not reach its end. Needs the lock. */
-gboolean mca_rpm_sequence_sweep(const McaRpmSite *site, McaDeployments *deployments, GError **error);
+/* Removes the note, and the deployment of a sequence that did not reach its end. Takes the sysroot's lock
+ * only if there is a note. */
+gboolean mca_rpm_sequence_sweep(McaOs *os, const McaRpmSite *site, GError **error);
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(McaRpmSequence, mca_rpm_sequence_clear)

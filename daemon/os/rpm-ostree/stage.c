@@ -3,6 +3,7 @@
 #include "common/collections.h"
 #include "common/image/image-ref.h"
 #include "daemon/os/compose.h"
+#include "daemon/os/idle.h"
 #include "daemon/os/rpm-ostree/auth-file.h"
 #include "daemon/os/rpm-ostree/boot-loader.h"
 #include "daemon/os/rpm-ostree/command.h"
@@ -56,8 +57,7 @@ mca_rpm_stage_sweep(McaOs *os, GError **error)
     if (site == NULL || !mca_repo_file_reclaim(site, error) || !mca_auth_file_reclaim(site, error) ||
         !mca_drop_in_reclaim(site, root, error))
         return FALSE;
-    g_autoptr(McaDeployments) deployments = mca_libostree_lock(os, error);
-    return deployments != NULL && mca_rpm_sequence_sweep(site, deployments, error);
+    return mca_rpm_sequence_sweep(os, site, error);
 }
 
 static gboolean
@@ -177,7 +177,7 @@ static gboolean
 check_ahead(Job *job, GError **error)
 {
     McaRpmOrder *order = job->order;
-    if (!mca_rpm_order_fetch(order, job->store, error) || !mca_store_flush(job->store, error))
+    if (!mca_rpm_order_fetch(order, job->store, error))
         return FALSE;
     if (job->reference == NULL)
         mca_string_set(&job->release, order->booted_release);
@@ -186,15 +186,28 @@ check_ahead(Job *job, GError **error)
     return choose_packages(job, error);
 }
 
+/* This is all the heavy work that we do ourselves. The rest is not idle, since the programs that it starts
+ * would stay so beyond the limit, and they are killed if they are late. */
 static gboolean
-lend(const Job *job, GError **error)
+supply_packages(Job *job, GError **error)
 {
     const McaRpmOrder *order = job->order;
+    G_GNUC_UNUSED g_autoptr(McaIdle) idle = mca_idle_begin(order->os->idle_s);
+    if (!check_ahead(job, error))
+        return FALSE;
+
     gboolean has_packages = order->packages != NULL && order->packages->len > 0;
     return (!has_packages || mca_repo_file_lend(job->site, job->store, order->extensions->root, error)) &&
-           (job->reference == NULL ||
-            (mca_auth_file_lend(job->site, order->host, error) &&
-             mca_drop_in_lend(job->site, job->root, order->host, order->findings, error)));
+           mca_store_flush(job->store, error);
+}
+
+static gboolean
+lend_pull_settings(const Job *job, GError **error)
+{
+    const McaRpmOrder *order = job->order;
+    return job->reference == NULL ||
+           (mca_auth_file_lend(job->site, order->host, error) &&
+            mca_drop_in_lend(job->site, job->root, order->host, order->findings, error));
 }
 
 static gboolean
@@ -330,7 +343,7 @@ stage(McaOs *os, const McaOsSpec *spec, McaTree *host, McaFindings *findings, GE
 {
     g_auto(Job) job = {0};
     if (!begin(&job, os, spec, host, findings, error) || !meet_daemon(&job, error) ||
-        !look_up_image(&job, error) || !check_ahead(&job, error) || !lend(&job, error) ||
+        !look_up_image(&job, error) || !supply_packages(&job, error) || !lend_pull_settings(&job, error) ||
         !clear_and_rebase(&job, error) || !check_new_image(&job, error) || !fill(&job, error) ||
         !pin_interfaces(&job, error) || !set_kargs(&job, error))
         return NULL;
