@@ -10,6 +10,7 @@ import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 
@@ -25,7 +26,8 @@ pytestmark = pytest.mark.slow
 
 PHASES = ["prepare", "wait", "drain", "commit", "activate", "verify", "revert"]
 MIB = 1 << 20
-DAY_SECONDS = 24 * 3600
+HOUR_SECONDS = 3600
+DAY_SECONDS = 24 * HOUR_SECONDS
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
 
 
@@ -157,9 +159,19 @@ def test_the_watchdog_is_fed_only_while_the_loop_runs(agent, manifests):
             assert any(feeds(manager, 60))
 
 
+def is_between_passes(service):
+    """Its worker is gone, and no thread is still busy with that. The main thread is the last to learn."""
+    pid = service.process.pid
+    with suppress(FileNotFoundError, ProcessLookupError):
+        threads = sorted(Path(f"/proc/{pid}/task").iterdir(), key=lambda thread: thread.name == str(pid))
+        return not (threads[-1] / "children").read_text() and all(
+            "State:\tS" in (thread / "status").read_text() for thread in threads)
+    return False
+
+
 @pytest.mark.parametrize("monotonic, state", [(False, "Done"), (True, "Degraded")], ids=["jumps", "passes"])
 def test_the_time_for_a_drain_is_not_up_when_the_wall_clock_only_jumps(host, tmp_path, monotonic, state):
-    """The second case is the control: a day that really passes does end the wait."""
+    """The second case is the control: two hours that really pass do end the wait."""
     clock = Clock(tmp_path / "clock", monotonic)
     host.controller.automatic = ("uncordon",)
     with host.service(env=clock.env) as service:
@@ -167,7 +179,8 @@ def test_the_time_for_a_drain_is_not_up_when_the_wall_clock_only_jumps(host, tmp
         host.controller.set_desired(name)
         host.controller.wait_for_request(f"drain-{name}")
         service.wait_for(lambda: f"desiredDrain=drain-{name}" in service.log(), "the answer to its patch")
-        clock.shift(DAY_SECONDS)
+        service.wait_for(lambda: is_between_passes(service), "the drain's time began")
+        clock.shift(2 * HOUR_SECONDS)
         host.controller.annotate(unrelated="wakes the loop")
         if not monotonic:
             host.controller.answer(f"drain-{name}")

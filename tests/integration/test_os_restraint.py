@@ -12,9 +12,9 @@ import pytest
 
 from beds.agent import Agent, environment, machine_config, write_files, write_manifests
 from beds.images import layer, os_tree, push_image
+from beds.intercept import sanitized
 from beds.kube import Controller
 from beds.kube_host import Host
-from beds.intercept import sanitized
 from beds.openshift import install
 from beds.os_host import OsHost, version_of
 from beds.parts import missing, need
@@ -96,8 +96,8 @@ def test_staging_is_idle_and_what_follows_it_is_not(sysroot, manifests, relay, i
 
 
 @pytest.mark.parametrize("answer", ["retval=4", "error=EPERM"], ids=["no-class-with-a-level", "failure"])
-def test_the_idle_io_class_is_left_whatever_the_kernel_said_of_the_one_before(sysroot, manifests, relay, image,
-                                                                              tmp_path, answer):
+def test_the_idle_io_class_is_left_whatever_the_kernel_said_before(sysroot, manifests, relay, image, tmp_path,
+                                                                   answer):
     need("strace")
     if sanitized():
         pytest.skip("LeakSanitizer cannot run under strace")
