@@ -37,6 +37,10 @@ typedef struct {
     json_t *refusal;     /* the Status with which the server refused, or NULL */
 } McaResponse;
 
+/* Whether the server only asks for a moment, as it does at the first request for a kind. That is no failure
+ * worth a word, unless many @earlier_tries have failed. */
+gboolean mca_response_asks_for_a_moment(const McaResponse *response, guint earlier_tries);
+
 /* Called once, from the main loop. By then the request is gone, and its owner must forget it. */
 typedef void (*McaResponseFunc)(const McaResponse *response, gpointer data);
 
@@ -63,7 +67,7 @@ char *mca_api_locate(const char *collection, const char *name, const char *rest)
 McaApiRequest *mca_api_send(McaApi *api, const McaApiCall *call, McaResponseFunc done, gpointer data);
 
 /* Runs the default main context until the answer is there, so it is for commands and workers, not for the
- * service. @status, which may be NULL, is set on failure too. */
+ * service. Asks again if the server asks for a moment. @status, which may be NULL, is set on failure too. */
 json_t *mca_api_send_and_wait(McaApi *api, const McaApiCall *call, long *status, GError **error);
 
 /* Short forms of mca_api_send(). */

@@ -90,6 +90,13 @@ fail(McaMirror *mirror, long status, const GError *error)
     }
 }
 
+static void
+take_failure(McaMirror *mirror, const McaResponse *response)
+{
+    gboolean quiet = mca_response_asks_for_a_moment(response, mirror->retry.failures);
+    fail(mirror, response->status, quiet ? NULL : response->error);
+}
+
 static gboolean
 on_event(const json_t *event, gpointer data)
 {
@@ -134,7 +141,7 @@ on_watch_ended(const McaResponse *response, gpointer data)
     if (healthy && response->error == NULL)
         mca_retry_now(&mirror->retry);
     else
-        fail(mirror, response->status, response->error);
+        take_failure(mirror, response);
 }
 
 static void
@@ -189,7 +196,7 @@ on_page(const McaResponse *response, gpointer data)
         /* The page may have been too large for us, or for the time allowed. */
         if (response->status == MCA_HTTP_OK)
             mirror->page_objects = MAX(mirror->page_objects / 4, 1);
-        fail(mirror, response->status, response->error);
+        take_failure(mirror, response);
         return;
     }
     if (version == NULL) {

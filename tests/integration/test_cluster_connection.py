@@ -162,14 +162,14 @@ class Relay(BaseHTTPRequestHandler):
     """Passes requests on to the API server, but for watches, which get what the test puts in their queue."""
 
     def throttled(self):
-        """Refuses the first request that matches the server's pattern, and notes when each such came."""
+        """Refuses the first requests that match the server's pattern, and notes when each such came."""
         if not (self.server.throttle and re.search(self.server.throttle, f"{self.command} {self.path}")):
             return False
         self.server.arrivals.append(time.monotonic())
-        if len(self.server.arrivals) > 1:
+        if len(self.server.arrivals) > self.server.throttles:
             return False
         self.send_response(429)
-        self.send_header("Retry-After", str(RETRY_AFTER_SECONDS))
+        self.send_header("Retry-After", str(self.server.retry_after))
         self.send_header("Content-Length", "0")
         self.end_headers()
         return True
@@ -222,6 +222,7 @@ def relay(host):
         server.socket = context.wrap_socket(server.socket, server_side=True)
         server.cluster, server.watches = host.cluster, queue.SimpleQueue()
         server.throttle, server.arrivals, server.refusals = None, [], 0
+        server.throttles, server.retry_after = 1, RETRY_AFTER_SECONDS
         host.write_kubeconfig(host.cluster.kubeconfig(cluster={
             "server": f"https://127.0.0.1:{server.server_port}",
             "certificate-authority": str(host.cluster.ca_file)}))
@@ -247,6 +248,28 @@ def test_a_throttled_request_waits_as_long_as_it_is_told_and_degrades_nothing(ho
     assert relay.arrivals[1] - relay.arrivals[0] > RETRY_AFTER_SECONDS - 0.01
     assert host.read(HARMLESS_FILE) == "new"
     assert "Degraded" not in host.controller.values("state")
+
+
+COMMANDS = pytest.mark.parametrize("command, pattern", [
+    ("--once", r"/nodes\?(?!.*watch)"), ("streams", "/v1/osimagestreams"),
+], ids=["list", "request"])
+
+
+@COMMANDS
+def test_a_command_waits_for_a_server_that_asks_for_a_moment(host, relay, command, pattern):
+    host.controller.set_desired(host.create_config("new"))
+    unhindered = host.agent.run(command, *host.options(), expect=None)
+    relay.throttle = pattern
+    assert host.agent.run(command, *host.options(), expect=None).output == unhindered.output
+    assert relay.arrivals[1] - relay.arrivals[0] > RETRY_AFTER_SECONDS - 0.01
+
+
+@COMMANDS
+@pytest.mark.parametrize("retry_after, tries", [(60, 1), (1, 5)], ids=["long", "often"])
+def test_a_command_does_not_wait_for_more_than_that(host, relay, command, pattern, retry_after, tries):
+    relay.throttle, relay.throttles, relay.retry_after = pattern, math.inf, retry_after
+    assert "status 429" in host.agent.run(command, *host.options(), expect=1).stderr
+    assert len(relay.arrivals) == tries
 
 
 @pytest.mark.parametrize("refusals, disruption, warned", [
