@@ -93,8 +93,10 @@ fail(McaMirror *mirror, long status, const GError *error)
 static void
 take_failure(McaMirror *mirror, const McaResponse *response)
 {
-    gboolean quiet = mca_response_asks_for_a_moment(response, mirror->retry.failures);
-    fail(mirror, response->status, quiet ? NULL : response->error);
+    if (mca_response_asks_for_a_moment(response, mirror->retry.failures))
+        fail(mirror, MCA_HTTP_TOO_MANY_REQUESTS, NULL);
+    else
+        fail(mirror, response->status, response->error);
 }
 
 static gboolean
